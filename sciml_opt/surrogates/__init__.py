@@ -1,0 +1,1 @@
+"""Cheap models fitted to rigorous results."""

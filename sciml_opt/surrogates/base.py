@@ -1,0 +1,87 @@
+"""What every kind of surrogate provides for one output. Inputs are encoded and scaled to [0, 1]."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sciml_opt.arrays import Array
+from sciml_opt.errors import InputError
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Predictions, and how far they fall and rise at one standard deviation; a warp makes these differ."""
+
+    mean: Array
+    down: Array
+    up: Array
+
+    @property
+    def std(self) -> Array:
+        return (self.down + self.up) / 2
+
+
+class Lookahead(ABC):
+    """How the uncertainty at a fixed set of points shrinks as some of them are evaluated."""
+
+    @abstractmethod
+    def observe(self, row: int) -> None: ...
+
+    @abstractmethod
+    def remaining(self) -> Array:
+        """Each point's standard deviation as a share of what it was at first."""
+
+
+class Regressor(ABC):
+    """An immutable fitted model of one output."""
+
+    kind: str
+
+    @abstractmethod
+    def predict(self, u: Array) -> Array: ...
+
+    @abstractmethod
+    def estimate(self, u: Array) -> Estimate: ...
+
+    @abstractmethod
+    def lookahead(self, u: Array) -> Lookahead: ...
+
+    @abstractmethod
+    def held_out(self) -> tuple[Array, Array]:
+        """For each training row, its prediction without that input, and the standard deviation."""
+
+    @abstractmethod
+    def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """Settings that JSON can hold, and tensors."""
+
+
+class Recipe(ABC):
+    """Frozen settings that turn rows into a Regressor."""
+
+    @abstractmethod
+    def fit(
+        self,
+        u: Array,
+        y: Array,
+        *,
+        seed: int,
+        device: torch.device,
+        noise: Array | None = None,
+        previous: Regressor | None = None,
+    ) -> Regressor:
+        """`noise` is each row's known variance; `previous`, a fit to fewer rows, gives a warm start."""
+
+
+def choose_device(name: str | torch.device) -> torch.device:
+    """`auto` is CUDA where it exists."""
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    kind, _, number = str(name).partition(":")
+    if kind not in ("cpu", "cuda") or not (number or "0").isdigit():
+        raise InputError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {name!r}.")
+    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
+        raise InputError(f"device is {name!r}, but torch finds no such GPU. Use 'cpu' or 'auto'.")
+    return torch.device(name)

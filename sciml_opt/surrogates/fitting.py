@@ -1,0 +1,93 @@
+"""`fit`: from the user's arrays to a Surrogate."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+
+from sciml_opt.arrays import Array, as_array, as_count, as_matrix
+from sciml_opt.errors import InputError, suggest
+from sciml_opt.surrogates.base import Recipe, Regressor, choose_device
+from sciml_opt.surrogates.inputs import Column, encode
+from sciml_opt.surrogates.kriging.model import KrigingModel
+from sciml_opt.surrogates.kriging.recipe import Kriging
+from sciml_opt.surrogates.surrogate import Surrogate
+
+MAX_INPUTS = 500
+RECIPES: dict[str, Recipe] = {
+    "auto": Kriging(trend="auto", additive="auto", warp="auto"),
+    "kriging": Kriging(),
+}
+
+
+def recipe_for(surrogate: object) -> Recipe:
+    if isinstance(surrogate, Recipe):
+        return surrogate
+    if not isinstance(surrogate, str) or surrogate not in RECIPES:
+        raise InputError(f"surrogate {surrogate!r} is unknown. {suggest(surrogate, RECIPES)}")
+    return RECIPES[surrogate]
+
+
+def fit(
+    X: Any,
+    y: Any,
+    surrogate: str | Recipe = "auto",
+    *,
+    seed: int = 0,
+    noise: Any = None,
+    device: str | torch.device = "auto",
+) -> Surrogate:
+    """Fit one model for each column of y.
+
+    X is (rows, inputs), and y is (rows,) or (rows, outputs). `noise` is the known variance of y: one
+    number, or one for each row. Rows whose output is NaN or infinite are set aside, with a warning.
+    """
+    recipe, seed, where = recipe_for(surrogate), as_count(seed, "seed"), choose_device(device)
+    x = as_matrix(X, "X", finite=True)
+    targets = as_matrix(y, "y", rows=len(x)).copy()
+    as_count(x.shape[1], "The number of columns in X", least=1, most=MAX_INPUTS)
+    as_count(targets.shape[1], "The number of columns in y", least=1)
+    outputs = _names(y) or [f"y{k}" if targets.shape[1] > 1 else "y" for k in range(targets.shape[1])]
+    variances = None if noise is None else _variances(noise, targets.shape)
+
+    usable = np.isfinite(targets)
+    for name, rows in zip(outputs, usable.sum(axis=0), strict=True):
+        if rows < 2:
+            raise InputError(f"Too few rows: {name} has {rows} with a finite value, and a fit needs at least 2.")
+    seen = x[usable.any(axis=1)]
+    names = _names(X) or [None] * x.shape[1]
+    columns = tuple(map(Column, names, seen.min(axis=0).tolist(), seen.max(axis=0).tolist()))
+    u = encode(columns, x)
+
+    models, notes = [], []
+    for k, (name, rows) in enumerate(zip(outputs, usable.T, strict=True)):
+        known = None if variances is None else variances[rows, k]
+        models.append(recipe.fit(u[rows], targets[rows, k], seed=seed, device=where, noise=known))
+        notes += _notes(name, models[-1], int((~rows).sum()))
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return Surrogate(columns, tuple(outputs), tuple(models), targets, np.ndim(y) == 1, tuple(notes))
+
+
+def _names(table: Any) -> list[str]:
+    """A data frame's column names, if they can tell its columns apart."""
+    names = list(getattr(table, "columns", []))
+    return names if all(isinstance(name, str) for name in names) and len(set(names)) == len(names) else []
+
+
+def _variances(noise: Any, shape: tuple[int, ...]) -> Array:
+    given = as_array(noise, "noise")
+    if given.shape not in ((), shape[:1], shape):
+        raise InputError(f"noise must be one number or have y's shape, {shape}, not {given.shape}.")
+    variances = np.broadcast_to(given[:, None] if given.ndim == 1 else given, shape)
+    if len(bad := np.argwhere(~(np.isfinite(variances) & (variances >= 0)))):
+        raise InputError(f"noise is a variance, but row {bad[0, 0]} has {variances[tuple(bad[0])]}.")
+    return variances
+
+
+def _notes(name: str, model: Regressor, set_aside: int) -> list[str]:
+    notes = [f"{set_aside} row(s) were set aside because {name} is NaN or infinite."] if set_aside else []
+    if isinstance(model, KrigingModel) and (clashes := int((model.data.counts > 1).sum())):
+        notes.append(f"{clashes} repeated input(s) have different values of {name}; the difference is taken as noise.")
+    return notes

@@ -1,0 +1,1 @@
+"""Kriging on GPyTorch kernels and means, with a fitting path tuned for deterministic simulators."""

@@ -1,0 +1,207 @@
+"""A fitted Kriging model: prediction, leave-one-out errors and lookahead."""
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Self
+
+import gpytorch
+import numpy as np
+import torch
+from torch import Tensor
+
+from sciml_opt.arrays import Array, Index
+from sciml_opt.errors import InputError, RunError
+from sciml_opt.surrogates.base import Estimate, Lookahead, Regressor
+from sciml_opt.surrogates.kriging.data import Data
+from sciml_opt.surrogates.kriging.likelihood import Likelihood
+from sciml_opt.surrogates.kriging.structure import Structure, Values
+from sciml_opt.surrogates.kriging.warping import unwarp, warp
+
+# Entries in one block of the cross-covariance: small enough to stay in a CPU's cache.
+_BLOCK = {"cpu": 1 << 17, "cuda": 1 << 24}
+
+
+class KrigingModel(Regressor):
+    kind = "kriging"
+
+    @torch.no_grad()
+    def __init__(
+        self, data: Data, rows: Index, structure: Structure, values: Values, searched: int, device: torch.device
+    ) -> None:
+        """`rows` maps the given rows to `data`'s; `searched` is how many there were at the last full search."""
+        self.data, self.rows, self.structure, self.values = data, rows, structure, values
+        self.searched, self.device = searched, device
+        likelihood = Likelihood(data, structure, device)
+        attempts = (likelihood.evaluate(values, jitter) for jitter in (0, *np.logspace(-12, -2, 6)))
+        at = next(filter(None, attempts), None)
+        if at is None:
+            raise RunError("Kriging found no positive definite kernel matrix. Check the kernel, or set a nugget.")
+        self.factor, self.u, self.z = at.factor, at.u, at.z
+        self.nugget = at.nugget + likelihood.floor
+        # Likelihood divides by n; the trend has used up some of those degrees of freedom.
+        spare = max(len(at.z) - likelihood.basis.shape[1], 1) / len(at.z)
+        self.variance = at.variance / (spare if data.noise is None else 1)
+        self.kernel, self.mean, self.trend = likelihood.kernel, likelihood.mean, likelihood.trend
+        self.kernel.assign(likelihood.tensor(values["kernel"]))
+        self.kernel.requires_grad_(False)
+        self.trend.coefficients = at.factor.coefficients
+        self.warps = {name: likelihood.tensor(values[name]) for name in values if name.endswith("_warp")}
+
+    def __str__(self) -> str:
+        return str(self.structure)
+
+    def _blocks(self, u: Array) -> Iterator[tuple[slice, Tensor]]:
+        width = len(self.u) * (u.shape[1] if self.structure.additive else 1) + len(self.trend.coefficients)
+        size = max(_BLOCK[self.device.type] // width, 128)
+        for start in range(0, len(u), size):
+            yield slice(start, start + size), torch.tensor(u[start : start + size], device=self.device)
+
+    def warped(self, u: Tensor) -> Tensor:
+        return warp(u, self.warps["input_warp"]) if "input_warp" in self.warps else u
+
+    def _output(self, z: Tensor) -> Array:
+        v = unwarp(z, self.warps["output_warp"]) if "output_warp" in self.warps else z
+        return self.data.offset + self.data.span * v.cpu().numpy()
+
+    def _latent(self, u: Tensor, cross: Tensor) -> Tensor:
+        z = self.trend.forward(u) + cross @ self.factor.weights
+        return z if self.mean is None else z + self.mean(u)
+
+    def whiten(self, u: Tensor, points: Tensor, cross: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """(V, G, s2), where the posterior correlation is k - V'V + G' A G and s2 is its diagonal."""
+        white = torch.linalg.solve_triangular(self.factor.lower, cross.T, upper=False)
+        gap = self.factor.white_basis.T @ white - self.trend.basis(u).T
+        prior = self.kernel.forward(points, points, diag=True)
+        left = prior - white.square().sum(0) + (gap * (self.factor.trend_covariance @ gap)).sum(0)
+        return white, gap, left.clamp_min(0)
+
+    def _spread(self, z: Tensor, correlation: Tensor) -> Array:
+        sd = (self.variance * correlation).sqrt()
+        below, mean, above = self._output(torch.stack([z - sd, z, z + sd]))
+        return np.stack([mean, mean - below, above - mean])
+
+    @torch.no_grad()
+    def predict(self, u: Array) -> Array:
+        mean = np.empty(len(u))
+        for rows, block in self._blocks(u):
+            mean[rows] = self._output(self._latent(block, self.kernel.forward(self.warped(block), self.u)))
+        return mean
+
+    @torch.no_grad()
+    def estimate(self, u: Array) -> Estimate:
+        found = np.empty((3, len(u)))
+        for rows, block in self._blocks(u):
+            points = self.warped(block)
+            cross = self.kernel.forward(points, self.u)
+            found[:, rows] = self._spread(self._latent(block, cross), self.whiten(block, points, cross)[2])
+        return Estimate(*found)
+
+    @torch.no_grad()
+    def held_out(self) -> tuple[Array, Array]:
+        """Dubrule's closed form, which refits the trend but not the kernel's parameters."""
+        factor = self.factor
+        solved = torch.linalg.solve_triangular(factor.lower.T, factor.white_basis, upper=True)
+        precision = torch.cholesky_inverse(factor.lower).diagonal()
+        precision = (precision - ((solved @ factor.trend_covariance) * solved).sum(1)).clamp_min(1e-30)
+        z = self.z - factor.weights / precision
+        if self.mean is not None:
+            z = z + self.mean(torch.as_tensor(self.data.u, device=self.device))
+        spread = Estimate(*self._spread(z, 1 / precision))
+        return spread.mean[self.rows], spread.std[self.rows]
+
+    def lookahead(self, u: Array) -> Lookahead:
+        return _Conditioning(self, torch.tensor(u, device=self.device))
+
+    def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        structure, data = self.structure, self.data
+        own = {"kernel": structure.kernel, "mean": structure.mean}
+        own = {name: module for name, module in own.items() if isinstance(module, torch.nn.Module)}
+        settings = {
+            "structure": {name: value for name, value in vars(structure).items() if name not in own},
+            "own": {name: type(module).__name__ for name, module in own.items()},
+            "data": {"offset": data.offset, "span": data.span, "scatter": data.scatter},
+            "searched": self.searched,
+        }
+        arrays = {"u": data.u, "v": data.v, "counts": data.counts, "noise": data.noise, "rows": self.rows}
+        arrays |= {f"values.{name}": value for name, value in self.values.items()}
+        tensors = {name: torch.tensor(array) for name, array in arrays.items() if array is not None}
+        for name, module in own.items():
+            tensors |= {f"{name}.{key}": value for key, value in module.state_dict().items()}
+        solution = {"weights": self.factor.weights, "coefficients": self.factor.coefficients}
+        return settings, tensors | solution | {"probe": self._probe()}
+
+    @torch.no_grad()
+    def _probe(self) -> Tensor:
+        """A few values of the kernel and mean, which show whether `load` was given the same ones."""
+        some = torch.as_tensor(self.data.u[:8], device=self.device)
+        values = self.kernel.forward(some, some).flatten()
+        return values if self.mean is None else torch.cat([values, self.mean(some)])
+
+    @classmethod
+    def restore(
+        cls,
+        settings: dict[str, Any],
+        tensors: dict[str, Tensor],
+        device: torch.device,
+        modules: dict[str, gpytorch.Module | None],
+    ) -> Self:
+        def group(prefix: str) -> dict[str, Tensor]:
+            return {k.removeprefix(prefix): t for k, t in tensors.items() if k.startswith(prefix)}
+
+        own = {name: _with_state(name, kind, modules[name], group(f"{name}.")) for name, kind in settings["own"].items()}
+        arrays = {name: tensors[name].numpy() for name in ("u", "v", "counts")}
+        noise = tensors["noise"].numpy() if "noise" in tensors else None
+        model = cls(
+            Data(**arrays, **settings["data"], noise=noise),
+            tensors["rows"].numpy(),
+            Structure(**settings["structure"], **own),
+            {name: value.numpy() for name, value in group("values.").items()},
+            settings["searched"],
+            device,
+        )
+        if not torch.allclose(model._probe().cpu(), tensors["probe"], rtol=1e-6, atol=1e-9):
+            raise InputError(f"The {' or '.join(own)} given to load is not the one that this model was fitted with.")
+        # The stored solution is used as it is: solving again on another machine would round differently.
+        model.factor = replace(model.factor, weights=tensors["weights"].to(device))
+        model.trend.coefficients = tensors["coefficients"].to(device)
+        return model
+
+
+def _with_state(name: str, kind: str, module: gpytorch.Module | None, state: dict[str, Tensor]) -> Any:
+    if module is None:
+        raise InputError(f"This model uses your own {name} ({kind}), and files hold no code: pass {name}=... to load.")
+    shapes = {key: value.shape for key, value in module.state_dict().items()}
+    if shapes != {key: value.shape for key, value in state.items()}:
+        raise InputError(f"The {name} given to load has other parameters than the {kind} that was fitted.")
+    module = copy.deepcopy(module).double()
+    module.load_state_dict(state)
+    return module
+
+
+class _Conditioning(Lookahead):
+    """Rank-one updates of the posterior covariance, which do not depend on the values to be observed."""
+
+    @torch.no_grad()
+    def __init__(self, model: KrigingModel, u: Tensor) -> None:
+        self.model, self.points = model, model.warped(u)
+        cross = torch.cat([model.kernel.forward(part, model.u) for part in self.points.split(256)])
+        self.white, self.gap, self.first = model.whiten(u, self.points, cross)
+        self.left, self.updates = self.first.clone(), u.new_empty(0, len(u))
+
+    @torch.no_grad()
+    def observe(self, row: int) -> None:
+        model = self.model
+        covariance = (
+            model.kernel.forward(self.points[row : row + 1], self.points)[0]
+            - self.white[:, row] @ self.white
+            + self.gap[:, row] @ model.factor.trend_covariance @ self.gap
+            - self.updates[:, row] @ self.updates
+        )
+        update = covariance / math.sqrt(float(self.left[row]) + model.nugget)
+        self.updates = torch.cat([self.updates, update[None]])
+        self.left = (self.left - update.square()).clamp_min(0)
+
+    def remaining(self) -> Array:
+        return (self.left / self.first.clamp_min(1e-300)).sqrt().cpu().numpy()

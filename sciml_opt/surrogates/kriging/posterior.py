@@ -1,0 +1,152 @@
+"""Finding the most probable parameters of one structure: weak priors and L-BFGS on the likelihood."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from torch.nn.utils import parameters_to_vector
+
+from sciml_opt.arrays import Array
+from sciml_opt.surrogates.kriging.data import Data
+from sciml_opt.surrogates.kriging.kernels import typical_lengthscale
+from sciml_opt.surrogates.kriging.likelihood import Likelihood
+from sciml_opt.surrogates.kriging.structure import Structure, Values
+
+# Nats charged for each e-fold of nugget: a few rows are interpolated, not explained away as noise.
+_NUGGET_COST = 0.25
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A structure, its parameter values, and their negative log posterior."""
+
+    structure: Structure
+    values: Values
+    loss: float
+
+
+@dataclass(frozen=True)
+class _Prior:
+    """A normal prior on a box. `step` is the size of a unit move for the optimiser."""
+
+    centre: Array
+    width: Array
+    lower: Array
+    upper: Array
+    step: Array
+
+
+def _prior(n: int, centre: Array | float, width: float, lower: float, upper: float, step: float = 1) -> _Prior:
+    return _Prior(*(np.full(n, part, dtype=float) for part in (centre, width, lower, upper, step)))
+
+
+def _joined(priors: list[_Prior]) -> _Prior:
+    return _Prior(*(np.concatenate(parts) for parts in zip(*(vars(p).values() for p in priors), strict=True)))
+
+
+def _warp_limits(v: Array) -> tuple[float, float]:
+    """How far an output may be warped. Without a limit, stretching one extreme row gains without end."""
+    distinct = np.unique(v)
+    k = min(max(2, len(distinct) // 10), len(distinct) - 1)
+    gaps = np.clip([1 - distinct[-1 - k], distinct[k]], 1e-12, 1)
+    return max(math.log(gaps[0]) - 2, -12.0), min(2 - math.log(gaps[1]), 25.0)
+
+
+def _priors(likelihood: Likelihood) -> dict[str, _Prior]:
+    structure, data = likelihood.structure, likelihood.data
+    d = data.u.shape[1]
+    if isinstance(structure.kernel, str):
+        kernel = [_prior(d, typical_lengthscale(d), 2.0, -6, 9)]
+        if structure.additive:
+            kernel += [_prior(d, typical_lengthscale(1), 1.5, -6, 5), _prior(d, 0, 5, -18, 18, 3)]
+        if structure.kernel == "power-exponential":
+            kernel.append(_prior(1, 3, 10, -8, 36, 4))
+    else:
+        start = likelihood.kernel.values()
+        kernel = [_prior(len(start), start, 100, -np.inf, np.inf)]
+    priors = {"kernel": _joined(kernel)}
+    if structure.nugget is None and data.noise is None:
+        priors["nugget"] = _prior(1, -14, np.inf, math.log(likelihood.floor) - 2, 3, 6)
+    if data.noise is not None:
+        priors["variance"] = _prior(1, -2, 10, -30, 20, 2)
+    if structure.warp_inputs:
+        priors["input_warp"] = _prior(d, 0, 1.5, -8, 8)
+    if structure.warp_output:
+        priors["output_warp"] = _prior(1, 0, 4, *_warp_limits(data.v))
+    if params := likelihood.mean_parameters():
+        start = parameters_to_vector(params).detach().cpu().numpy()
+        priors["mean"] = _prior(len(start), start, 100, -np.inf, np.inf)
+    return priors
+
+
+class Posterior:
+    """Negative log posterior of one structure's parameters."""
+
+    def __init__(self, data: Data, structure: Structure, device: torch.device) -> None:
+        self.likelihood = Likelihood(data, structure, device)
+        self.groups = _priors(self.likelihood)
+        self.prior = _joined(list(self.groups.values()))
+        ends = np.cumsum([0, *(len(group.centre) for group in self.groups.values())])
+        self.slices = {name: slice(ends[i], ends[i + 1]) for i, name in enumerate(self.groups)}
+        self.cost = np.zeros(ends[-1])
+        if "nugget" in self.slices:
+            self.cost[self.slices["nugget"]] = _NUGGET_COST
+
+    def _pack(self, values: Values) -> Array:
+        """A full vector from any values: the prior's centre stands in for whatever is missing."""
+        theta = self.prior.centre.copy()
+        for name in self.slices.keys() & values.keys():
+            target = theta[self.slices[name]]
+            target[: len(values[name])] = values[name][: len(target)]
+        return np.clip(theta, self.prior.lower, self.prior.upper)
+
+    def _unpack(self, theta: Array) -> Values:
+        return {name: theta[part] for name, part in self.slices.items()}
+
+    def _loss(self, theta: Array, gradient: bool) -> tuple[float, Array]:
+        values = self._unpack(theta)
+        at = self.likelihood.evaluate(values)
+        if at is None:
+            return math.inf, np.zeros_like(theta)
+        pull = (theta - self.prior.centre) / self.prior.width
+        loss = at.loss + float(pull @ pull / 2 + self.cost @ (theta - self.prior.centre))
+        if not gradient:
+            return loss, pull
+        parts = self.likelihood.gradient(at, values)
+        return loss, np.concatenate([parts[name] for name in values]) + pull / self.prior.width + self.cost
+
+    def best_of(self, starts: list[Values]) -> Fit:
+        thetas = [self._pack(start) for start in starts]
+        losses = [self._loss(theta, gradient=False)[0] for theta in thetas]
+        return Fit(self.likelihood.structure, self._unpack(thetas[np.argmin(losses)]), min(losses))
+
+    def descend(self, start: Values, evaluations: int = 100) -> Fit:
+        """L-BFGS from `start`, until the gains no longer matter to the predictions."""
+        origin = self._pack(start)
+        best = [self._loss(origin, gradient=True)]
+        where, losses = [origin], [best[0][0]]
+        # L-BFGS-B's first step is the gradient itself; this scale makes that step about half a unit long.
+        step = self.prior.step
+        step = step / math.sqrt(max(2 * float(np.linalg.norm(best[0][1] * step)), 1.0))
+
+        def objective(x: Array) -> tuple[float, Array]:
+            theta = origin + x * step
+            loss, gradient = self._loss(theta, gradient=True) if x.any() else best[0]
+            if loss < best[-1][0]:
+                best.append((loss, gradient))
+                where.append(theta)
+            losses.append(best[-1][0])
+            if len(losses) > evaluations or (len(losses) > 6 and losses[-6] - losses[-1] < 0.1):
+                raise StopIteration
+            return min(loss, best[0][0] + 1e3), gradient * step
+
+        if len(origin) and math.isfinite(losses[0]):
+            box = np.column_stack([self.prior.lower - origin, self.prior.upper - origin]) / step[:, None]
+            try:
+                options = {"ftol": 0, "gtol": 1e-3, "maxcor": 20}
+                minimize(objective, 0 * origin, jac=True, method="L-BFGS-B", bounds=box, options=options)
+            except StopIteration:
+                pass
+        return Fit(self.likelihood.structure, self._unpack(where[-1]), best[-1][0])

@@ -1,0 +1,110 @@
+"""The Kriging recipe: what the user fixes, and what is left to the data."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import gpytorch
+import numpy as np
+import torch
+
+from sciml_opt.arrays import Array
+from sciml_opt.errors import InputError, suggest
+from sciml_opt.surrogates.base import Recipe, Regressor
+from sciml_opt.surrogates.kriging.data import Data
+from sciml_opt.surrogates.kriging.kernels import PROFILES
+from sciml_opt.surrogates.kriging.model import KrigingModel
+from sciml_opt.surrogates.kriging.posterior import Fit, Posterior
+from sciml_opt.surrogates.kriging.search import Search
+from sciml_opt.surrogates.kriging.structure import Structure
+from sciml_opt.surrogates.kriging.trend import terms
+
+MAX_ROWS = 10_000
+_KERNELS = ("auto", *PROFILES, "power-exponential")
+_DEGREES = {"auto": 0, "constant": 0, "linear": 1, "quadratic": 2}
+# The structure is chosen on a subset of a long table, and its parameters are polished on a larger one.
+_SEARCH_ROWS, _POLISH_ROWS = 250, 1_500
+# A warm start keeps its structure until the rows have grown by this factor.
+_REGROWTH = 1.25
+
+
+@dataclass(frozen=True)
+class Kriging(Recipe):
+    """Settings for a Kriging fit. `"auto"` leaves a choice to the likelihood.
+
+    kernel: "gaussian", "matern" (5/2), "matern32", "power-exponential", or any GPyTorch kernel.
+    trend: "constant", "linear", "quadratic", a polynomial degree, or any GPyTorch mean.
+    nugget: noise variance as a share of the process variance; 0 interpolates.
+    additive: add one kernel term for each input.
+    warp: learn a log-like map of each input and of the output.
+    """
+
+    kernel: str | gpytorch.kernels.Kernel = "auto"
+    trend: str | int | gpytorch.means.Mean = "constant"
+    nugget: float | Literal["auto"] = "auto"
+    additive: bool | Literal["auto"] = False
+    warp: bool | Literal["auto"] = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kernel, gpytorch.kernels.Kernel) and self.kernel not in _KERNELS:
+            raise InputError(f"kernel {self.kernel!r} is unknown. {suggest(self.kernel, _KERNELS)}")
+        if not isinstance(self.trend, gpytorch.means.Mean) and self.trend not in (*_DEGREES, *range(11)):
+            raise InputError(f"trend {self.trend!r} is no name or degree (0 to 10). {suggest(self.trend, _DEGREES)}")
+        if self.nugget != "auto" and not (isinstance(self.nugget, int | float) and 0 <= self.nugget < np.inf):
+            raise InputError(f"nugget must be 'auto' or a number of at least 0, not {self.nugget!r}.")
+        for name in ("additive", "warp"):
+            if getattr(self, name) not in (True, False, "auto"):
+                raise InputError(f"{name} must be True, False or 'auto', not {getattr(self, name)!r}.")
+        if self.additive is True and self.kernel not in ("auto", *PROFILES):
+            raise InputError("additive=True needs a Gaussian or Matern kernel.")
+
+    def _base(self, data: Data) -> Structure:
+        n, d = data.u.shape
+        mean = self.trend if isinstance(self.trend, gpytorch.means.Mean) else None
+        degree = 0 if mean is not None else int(_DEGREES.get(str(self.trend), self.trend))
+        if n <= terms(d, degree):
+            raise InputError(f"Too few rows: this fit needs {terms(d, degree) + 1} distinct inputs, and has {n}.")
+        if n > MAX_ROWS:
+            raise InputError(f"Kriging takes up to {MAX_ROWS:,} distinct rows, and X has {n:,}.")
+        return Structure(
+            kernel="gaussian" if self.kernel == "auto" else self.kernel,
+            degree=degree,
+            additive=self.additive is True,
+            warp_inputs=self.warp is True,
+            warp_output=self.warp is True and not data.repeats and data.noise is None,
+            nugget=None if self.nugget == "auto" else float(self.nugget),
+            mean=mean,
+        )
+
+    @torch.no_grad()
+    def fit(
+        self,
+        u: Array,
+        y: Array,
+        *,
+        seed: int,
+        device: torch.device,
+        noise: Array | None = None,
+        previous: Regressor | None = None,
+    ) -> KrigingModel:
+        data, rows = Data.merge(u, y, noise)
+        base, (n, d) = self._base(data), data.u.shape
+        rng = np.random.default_rng(seed)
+        many = data.for_search(_POLISH_ROWS, rng)
+        few = many.for_search(max(_SEARCH_ROWS, 15 * d, 3 * terms(d, base.degree)), rng)
+        left_open = (choice == "auto" for choice in (self.kernel, self.trend, self.additive, self.warp))
+        search = Search(few, base, device, *left_open)
+
+        fits: list[Fit] = []
+        searched = n
+        if isinstance(previous, KrigingModel):
+            fits.append(Posterior(many, previous.structure, device).descend(previous.values, 25))
+            # A model that needs noise where it needed none has been contradicted by the new rows.
+            noisier = fits[0].values.get("nugget", [0])[0] > previous.values.get("nugget", [0])[0] + 4
+            exact = previous.structure.degree > base.degree
+            if n < _REGROWTH * previous.searched and not (noisier or exact) and np.isfinite(fits[0].loss):
+                searched = previous.searched
+        if searched == n:
+            found = search.run()
+            fits.append(found if len(few.v) == n else Posterior(many, found.structure, device).descend(found.values, 30))
+        best = min(fits, key=search.score)
+        return KrigingModel(data, rows, best.structure, best.values, searched, device)

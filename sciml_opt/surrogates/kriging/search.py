@@ -1,0 +1,129 @@
+"""Choosing a structure from the data: each addition must earn its parameters in likelihood."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from sciml_opt.surrogates.kriging.data import Data
+from sciml_opt.surrogates.kriging.kernels import PROFILES, typical_lengthscale
+from sciml_opt.surrogates.kriging.posterior import Fit, Posterior
+from sciml_opt.surrogates.kriging.structure import Structure, Values
+from sciml_opt.surrogates.kriging.trend import terms
+
+
+@dataclass(frozen=True)
+class Search:
+    """Starts from `base` and tries the choices that are left open."""
+
+    data: Data
+    base: Structure
+    device: torch.device
+    open_kernel: bool
+    open_trend: bool
+    open_additive: bool
+    open_warps: bool
+
+    def run(self) -> Fit:
+        steps: list[tuple[bool, Callable[[Fit], Fit]]] = [
+            (self.open_kernel, self._other_kernel),
+            (self.open_warps, self._warp_output),
+            (self.open_warps, self._warp_inputs),
+            (self.open_additive, self._additive),
+            (self.open_trend, self._trend),
+        ]
+        fit = self._cold(self.base)
+        for wanted, step in steps:
+            fit = step(fit) if wanted else fit
+        changed = replace(fit.structure, kernel=self.base.kernel) != self.base
+        return self._other_kernel(fit) if changed and self.open_kernel else fit
+
+    def score(self, fit: Fit) -> float:
+        """The loss plus a charge for each part that the plainest model does without."""
+        s, (n, d) = fit.structure, self.data.u.shape
+        charge = 2.0 * s.warp_output + (1.5 + 0.5 * d) * s.warp_inputs + (1.0 + 0.5 * d) * s.additive
+        # Plain likelihood flatters a trend; n / (n - p) is the small-sample correction of Hurvich and Tsai.
+        p = terms(d, s.degree) - 1
+        return fit.loss + charge + p * max(math.log(n) / 2, 1.5) * n / max(n - p - 2, 1)
+
+    def _posterior(self, structure: Structure) -> Posterior:
+        return Posterior(self.data, structure, self.device)
+
+    def _cold(self, structure: Structure, **given: Any) -> Fit:
+        posterior, d = self._posterior(structure), self.data.u.shape[1]
+        starts: list[Values] = [{"nugget": np.array([nugget]), **given} for nugget in (-9.0, -3.0)]
+        if isinstance(structure.kernel, str):
+            sizes = typical_lengthscale(d) + np.array([-1.4, -0.7, 0, 0.7])
+            starts = [{"kernel": np.full(d, size), "nugget": np.array([-6.0]), **given} for size in sizes]
+        return posterior.descend(posterior.best_of(starts).values)
+
+    def _better(self, fit: Fit, rival: Fit) -> Fit:
+        return rival if self.score(rival) < self.score(fit) else fit
+
+    def _other_kernel(self, fit: Fit) -> Fit:
+        """Probe the other smoothness at a few lengthscales, and descend only if it comes close."""
+        n, d = self.data.u.shape
+        rough = fit.structure.kernel == "gaussian"
+        posterior = self._posterior(replace(fit.structure, kernel="matern" if rough else "gaussian"))
+        lengths = np.arange(len(fit.values["kernel"])) < 2 * d
+        starts = []
+        for shift, nugget in ((0.4, 0), (1.0, -4)) if rough else ((-0.5, 0), (-1.2, 4)):
+            start = {**fit.values, "kernel": fit.values["kernel"] + shift * lengths}
+            starts.append(start | ({"nugget": start["nugget"] + nugget} if "nugget" in start else {}))
+        probe = posterior.best_of(starts)
+        if probe.loss > fit.loss + 5 + 0.1 * n:
+            return fit
+        return self._better(fit, posterior.descend(probe.values))
+
+    def _warp_output(self, fit: Fit) -> Fit:
+        n, d = self.data.u.shape
+        if n < d + 4 or self.data.repeats or self.data.noise is not None:
+            return fit
+        structure = replace(fit.structure, warp_output=True)
+        posterior = self._posterior(structure)
+        # A strong warp changes the lengthscales too, so each strength also gets a neutral start.
+        starts = [
+            values | {"output_warp": np.array([t])}
+            for t in (-6.0, -2.0, 0.1, 2.0, 5.0, 10.0)
+            for values in (fit.values, {"nugget": np.array([-9.0])})
+        ]
+        return self._better(fit, posterior.descend(posterior.best_of(starts).values))
+
+    def _warp_inputs(self, fit: Fit) -> Fit:
+        n, d = self.data.u.shape
+        if n < 2 * d + 4:
+            return fit
+        return self._better(fit, self._posterior(replace(fit.structure, warp_inputs=True)).descend(fit.values))
+
+    def _additive(self, fit: Fit) -> Fit:
+        n, d = self.data.u.shape
+        if d == 1 or n < 3 * d + 3 or fit.structure.kernel not in PROFILES:
+            return fit
+        posterior = self._posterior(replace(fit.structure, additive=True))
+        joint, plain = fit.values["kernel"], np.full(d, typical_lengthscale(d))
+        starts = [
+            fit.values | {"kernel": np.concatenate(parts), "nugget": np.array([nugget])}
+            for nugget in (-7.0, fit.values.get("nugget", [0.0])[0])
+            for parts in (
+                (joint, np.minimum(joint, 0), np.zeros(d)),
+                (np.maximum(joint, plain) + 0.5, np.minimum(joint, 0), np.ones(d)),
+                (plain + 0.5, np.full(d, -1.2), np.ones(d)),
+                (plain + 0.5, np.full(d, -2.2), np.ones(d)),
+            )
+        ]
+        return self._better(fit, posterior.descend(posterior.best_of(starts).values))
+
+    def _trend(self, fit: Fit) -> Fit:
+        n, d = self.data.u.shape
+        for degree in (1, 2):
+            if n >= terms(d, degree) + 3 + degree:
+                # The plain structure is probed as well, since a warp hides an exact polynomial.
+                for structure in dict.fromkeys(replace(s, degree=degree) for s in (self.base, fit.structure)):
+                    posterior = self._posterior(structure)
+                    probe = posterior.best_of([fit.values, {}])
+                    if self.score(probe) < self.score(fit) + 3:
+                        fit = self._better(fit, posterior.descend(probe.values))
+        return fit
