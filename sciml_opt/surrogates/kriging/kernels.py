@@ -71,8 +71,9 @@ PROFILES = {"gaussian": _gaussian, "matern": _matern52, "matern32": _matern32}
 def _half_squared_distance(a: Tensor, b: Tensor) -> Tensor:
     if a.shape[-1] == 1:
         return (a - b.mT).square_().mul_(0.5)
-    half_a, half_b = a.square().sum(-1, keepdim=True) / 2, b.square().sum(-1) / 2
-    return torch.addmm(half_a + half_b, a, b.mT, alpha=-1)
+    length_a = (a * a).sum(-1)
+    length_b = length_a if a is b else (b * b).sum(-1)
+    return (length_a[:, None] + length_b).addmm_(a, b.mT, beta=0.5, alpha=-1)
 
 
 class Radial(Correlation):

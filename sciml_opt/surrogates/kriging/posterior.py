@@ -1,5 +1,6 @@
 """Finding the most probable parameters of one structure: weak priors and L-BFGS on the likelihood."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 
@@ -14,8 +15,9 @@ from sciml_opt.surrogates.kriging.kernels import typical_lengthscale
 from sciml_opt.surrogates.kriging.likelihood import Likelihood
 from sciml_opt.surrogates.kriging.structure import Structure, Values
 
-# Nats charged for each e-fold of nugget: a few rows are interpolated, not explained away as noise.
-_NUGGET_COST = 0.25
+# Nats charged for each e-fold of nugget above exp(_FREE_NUGGET), so that a few rows are interpolated and
+# not explained away as noise.
+_NUGGET_COST, _FREE_NUGGET = 0.5, -8.0
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def _priors(likelihood: Likelihood) -> dict[str, _Prior]:
     structure, data = likelihood.structure, likelihood.data
     d = data.u.shape[1]
     if isinstance(structure.kernel, str):
-        kernel = [_prior(d, typical_lengthscale(d), 2.0, -6, 9)]
+        kernel = [_prior(d, typical_lengthscale(d), 3.0, -6, 9)]
         if structure.additive:
             kernel += [_prior(d, typical_lengthscale(1), 1.5, -6, 5), _prior(d, 0, 5, -18, 18, 3)]
         if structure.kernel == "power-exponential":
@@ -81,6 +83,10 @@ def _priors(likelihood: Likelihood) -> dict[str, _Prior]:
     return priors
 
 
+def _stalled(losses: list[float], steps: int) -> bool:
+    return len(losses) > steps and losses[-1 - steps] - losses[-1] < 0.2
+
+
 class Posterior:
     """Negative log posterior of one structure's parameters."""
 
@@ -90,9 +96,6 @@ class Posterior:
         self.prior = _joined(list(self.groups.values()))
         ends = np.cumsum([0, *(len(group.centre) for group in self.groups.values())])
         self.slices = {name: slice(ends[i], ends[i + 1]) for i, name in enumerate(self.groups)}
-        self.cost = np.zeros(ends[-1])
-        if "nugget" in self.slices:
-            self.cost[self.slices["nugget"]] = _NUGGET_COST
 
     def _pack(self, values: Values) -> Array:
         """A full vector from any values: the prior's centre stands in for whatever is missing."""
@@ -111,11 +114,14 @@ class Posterior:
         if at is None:
             return math.inf, np.zeros_like(theta)
         pull = (theta - self.prior.centre) / self.prior.width
-        loss = at.loss + float(pull @ pull / 2 + self.cost @ (theta - self.prior.centre))
+        excess = math.exp(values["nugget"][0] - _FREE_NUGGET) if "nugget" in values else 0.0
+        loss = at.loss + float(pull @ pull) / 2 + _NUGGET_COST * math.log1p(excess)
         if not gradient:
             return loss, pull
         parts = self.likelihood.gradient(at, values)
-        return loss, np.concatenate([parts[name] for name in values]) + pull / self.prior.width + self.cost
+        if excess:
+            parts["nugget"] += _NUGGET_COST * excess / (1 + excess)
+        return loss, np.concatenate([parts[name] for name in values]) + pull / self.prior.width
 
     def best_of(self, starts: list[Values]) -> Fit:
         thetas = [self._pack(start) for start in starts]
@@ -124,29 +130,36 @@ class Posterior:
 
     def descend(self, start: Values, evaluations: int = 100) -> Fit:
         """L-BFGS from `start`, until the gains no longer matter to the predictions."""
-        origin = self._pack(start)
-        best = [self._loss(origin, gradient=True)]
-        where, losses = [origin], [best[0][0]]
+        origin = best = self._pack(start)
+        first = self._loss(origin, gradient=True)
+        # The best loss after each evaluation, and after each one that lowered it.
+        so_far, records = [first[0]], [first[0]]
+        patience = 2 + len(origin) // 10
         # L-BFGS-B's first step is the gradient itself; this scale makes that step about half a unit long.
-        step = self.prior.step
-        step = step / math.sqrt(max(2 * float(np.linalg.norm(best[0][1] * step)), 1.0))
+        step = self.prior.step / math.sqrt(max(2 * float(np.linalg.norm(first[1] * self.prior.step)), 1.0))
 
         def objective(x: Array) -> tuple[float, Array]:
+            nonlocal best
             theta = origin + x * step
-            loss, gradient = self._loss(theta, gradient=True) if x.any() else best[0]
-            if loss < best[-1][0]:
-                best.append((loss, gradient))
-                where.append(theta)
-            losses.append(best[-1][0])
-            if len(losses) > evaluations or (len(losses) > 6 and losses[-6] - losses[-1] < 0.1):
+            loss, gradient = self._loss(theta, gradient=True) if x.any() else first
+            if loss < records[-1]:
+                best = theta
+                records.append(loss)
+            so_far.append(records[-1])
+            if len(so_far) > evaluations or _stalled(records, patience) or _stalled(so_far, patience + 5):
                 raise StopIteration
-            return min(loss, best[0][0] + 1e3), gradient * step
+            return min(loss, first[0] + 1e3), gradient * step
 
-        if len(origin) and math.isfinite(losses[0]):
+        if len(origin) and math.isfinite(first[0]):
             box = np.column_stack([self.prior.lower - origin, self.prior.upper - origin]) / step[:, None]
-            try:
-                options = {"ftol": 0, "gtol": 1e-3, "maxcor": 20}
+            options = {"ftol": 0, "gtol": 1e-3, "maxcor": 20}
+            with contextlib.suppress(StopIteration):
                 minimize(objective, 0 * origin, jac=True, method="L-BFGS-B", bounds=box, options=options)
-            except StopIteration:
-                pass
-        return Fit(self.likelihood.structure, self._unpack(where[-1]), best[-1][0])
+        return Fit(self.likelihood.structure, self._unpack(best), records[-1])
+
+    def without_needless_nugget(self, fit: Fit) -> Fit:
+        """The likelihood is flat in a small nugget, so a descent leaves it wherever it stopped mattering."""
+        if "nugget" not in fit.values:
+            return fit
+        exact = self.best_of([fit.values | {"nugget": np.array([-np.inf])}])
+        return exact if exact.loss < fit.loss + 1 else fit

@@ -75,7 +75,6 @@ class Kriging(Recipe):
             mean=mean,
         )
 
-    @torch.no_grad()
     def fit(
         self,
         u: Array,
@@ -87,8 +86,23 @@ class Kriging(Recipe):
         previous: Regressor | None = None,
     ) -> KrigingModel:
         data, rows = Data.merge(u, y, noise)
-        base, (n, d) = self._base(data), data.u.shape
-        rng = np.random.default_rng(seed)
+        base = self._base(data)
+        closed_form = base.kernel in PROFILES and base.mean is None
+        with torch.inference_mode() if closed_form else torch.no_grad():
+            warm = previous if isinstance(previous, KrigingModel) else None
+            best, searched = self._choose(data, base, np.random.default_rng(seed), device, warm)
+        return KrigingModel(data, rows, best.structure, best.values, searched, device)
+
+    def _choose(
+        self,
+        data: Data,
+        base: Structure,
+        rng: np.random.Generator,
+        device: torch.device,
+        previous: KrigingModel | None,
+    ) -> tuple[Fit, int]:
+        """The best fit, and the number of rows at the last full search for a structure."""
+        n, d = data.u.shape
         many = data.for_search(_POLISH_ROWS, rng)
         few = many.for_search(max(_SEARCH_ROWS, 15 * d, 3 * terms(d, base.degree)), rng)
         left_open = (choice == "auto" for choice in (self.kernel, self.trend, self.additive, self.warp))
@@ -96,7 +110,7 @@ class Kriging(Recipe):
 
         fits: list[Fit] = []
         searched = n
-        if isinstance(previous, KrigingModel):
+        if previous is not None:
             fits.append(Posterior(many, previous.structure, device).descend(previous.values, 25))
             # A model that needs noise where it needed none has been contradicted by the new rows.
             noisier = fits[0].values.get("nugget", [0])[0] > previous.values.get("nugget", [0])[0] + 4
@@ -107,4 +121,4 @@ class Kriging(Recipe):
             found = search.run()
             fits.append(found if len(few.v) == n else Posterior(many, found.structure, device).descend(found.values, 30))
         best = min(fits, key=search.score)
-        return KrigingModel(data, rows, best.structure, best.values, searched, device)
+        return Posterior(many, best.structure, device).without_needless_nugget(best), searched

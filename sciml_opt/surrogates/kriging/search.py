@@ -56,7 +56,7 @@ class Search:
         posterior, d = self._posterior(structure), self.data.u.shape[1]
         starts: list[Values] = [{"nugget": np.array([nugget]), **given} for nugget in (-9.0, -3.0)]
         if isinstance(structure.kernel, str):
-            sizes = typical_lengthscale(d) + np.array([-1.4, -0.7, 0, 0.7])
+            sizes = typical_lengthscale(d) + np.array([-1.2, -0.3, 0.6])
             starts = [{"kernel": np.full(d, size), "nugget": np.array([-6.0]), **given} for size in sizes]
         return posterior.descend(posterior.best_of(starts).values)
 

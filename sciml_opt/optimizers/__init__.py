@@ -1,0 +1,1 @@
+"""Optimisers for cheap, batched functions. They know nothing of surrogates."""
