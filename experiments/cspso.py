@@ -71,7 +71,9 @@ def timed(method, name, seeds):
 def compare(name, seeds, timed_peer=timed):
     (mine, my_time), (theirs, their_time) = timed(ours, name, seeds), timed_peer(peer, name, seeds)
     if problem_named(name).n_obj == 1:
-        scores = [f"{np.median([f[0, 0] if len(f) else np.inf for f in runs]):.6g}" for runs in (mine, theirs)]
+        scores = [
+            f"{np.median([f[0, 0] if len(f) else np.inf for f in runs]):.6g}" for runs in (mine, theirs)
+        ]
     else:
         joint = moocore.filter_dominated(np.vstack(mine + theirs))
         lowest, span = joint.min(axis=0), np.ptp(joint, axis=0)
@@ -80,7 +82,9 @@ def compare(name, seeds, timed_peer=timed):
             return moocore.hypervolume((f - lowest) / span, ref=[1.1] * len(span)) if len(f) else 0
 
         hundred = [f[spread(f, 100)] for f in mine]
-        scores = [f"{np.median(list(map(volume, runs))) / volume(joint):.4f}" for runs in (mine, hundred, theirs)]
+        scores = [
+            f"{np.median(list(map(volume, runs))) / volume(joint):.4f}" for runs in (mine, hundred, theirs)
+        ]
     print(f"| {name} |", " | ".join(scores), f"| {my_time:.3f} | {their_time / my_time:.1f}x |", flush=True)
 
 

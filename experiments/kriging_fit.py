@@ -35,7 +35,9 @@ def ishigami(u):
 
 
 def otl_circuit(u):
-    rb1, rb2, rf, rc1, rc2, beta = scaled(u, [(50, 150), (25, 70), (0.5, 3), (1.2, 2.5), (0.25, 1.2), (50, 300)])
+    rb1, rb2, rf, rc1, rc2, beta = scaled(
+        u, [(50, 150), (25, 70), (0.5, 3), (1.2, 2.5), (0.25, 1.2), (50, 300)]
+    )
     gain = beta * (rc2 + 9)
     return ((12 * rb2 / (rb1 + rb2) + 0.74) * gain + 11.35 * rf + 0.74 * rf * gain / rc1) / (gain + rf)
 

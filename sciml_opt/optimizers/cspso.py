@@ -65,7 +65,9 @@ class Found:
             delta = as_array(variance, "variance") * self.space.dims * fdtri(self.space.dims, dof, level)
         delta, count = as_array(delta, "delta"), self.history.f.shape[1]
         if delta.shape not in ((), (1,), (count,)) or not (delta >= 0).all():
-            raise InputError(f"The threshold must be a number of at least 0, or one for each objective, not {delta}.")
+            raise InputError(
+                f"The threshold must be a number of at least 0, or one for each objective, not {delta}."
+            )
         rows = self.history.near(self.f, delta)
         basins = self._basins(rows) if count == 1 else None
         return Region(self.history.x[rows], self.history.f[rows], np.broadcast_to(delta, count), basins)
@@ -100,14 +102,16 @@ def cspso(
 ) -> Found:
     """Minimise `function` in at most `evaluations` rows. `start` holds points worth trying first."""
     evaluate, sliding = Recorder(function, space, evaluations, repair), sliding or Sliding()
-    size = particles or int(np.clip(evaluations // 100, 20, 500))
+    size = particles or int(np.clip(evaluations // 125, 20, 500))
     u = rng.random((size, space.dims))
     first = evaluate(u if start is None else np.vstack([space.unit(start), u]))
     if first.f.shape[1] > 1:
         search_front(evaluate, first, sliding, rng, size)
         minima = None
     else:
-        minima = search_minima(evaluate, sliding, rng, first.u[np.lexsort((first.f[:, 0], first.breach))], particles)
+        minima = search_minima(
+            evaluate, sliding, rng, first.u[np.lexsort((first.f[:, 0], first.breach))], particles
+        )
 
     history = evaluate.history()
     rows = np.flatnonzero(history.violation == 0)

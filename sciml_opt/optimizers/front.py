@@ -44,7 +44,7 @@ class _Swarm:
         self.x, self.v = self.own.u.copy(), np.zeros_like(self.own.u)
         self.box: Box = (0.0, 1.0)
         self.window = 0
-        self.mix = Mix([1, 1, 1, 1, 1, 1])
+        self.mix = Mix([0.7, 0.7, 1, 2, 2, 2])
 
     def slide(self) -> None:
         """Restart the particles at rest in a new half-width window. The archive stays."""
@@ -98,13 +98,20 @@ class _Swarm:
         kind = kinds[:, None]
         flown, speed = fly(self.x, self.v, self.own.u, leader, 0.5 + progress / 2, self.box, rng)
         far, farther = pool[rng.integers(len(pool), size=(2, size))]
-        factor = rng.uniform(0.3, 1, (size, 1))
-        step = np.where(kind == _NUDGE, first - np.where(rng.random((size, 1)) < 0.5, second, leader), far - farther)
-        donor = np.where(kind == _SWAP, far + 0.1 * rng.standard_normal(far.shape) * (far - leader), leader + factor * step)
+        # A whole difference often carries a point from one valley of a rippled landscape to another.
+        factor = np.minimum(rng.uniform(0.3, 1.3, (size, 1)), 1)
+        step = np.where(
+            kind == _NUDGE, first - np.where(rng.random((size, 1)) < 0.5, second, leader), far - farther
+        )
+        donor = np.where(
+            kind == _SWAP, far + 0.02 * rng.standard_normal(far.shape) * (far - leader), leader + factor * step
+        )
         rate = np.array([0, 0.97, 1, 0.2, 0.5, 0])[kind]
         trial = cross(leader, donor, rate, rng)
         repeats = (trial == leader).all(axis=1, keepdims=True)
-        trial = np.where((kind == _MUTATE) | repeats, mutate(leader, self.evaluate.space.unordered, rng), trial)
+        trial = np.where(
+            (kind == _MUTATE) | repeats, mutate(leader, self.evaluate.space.unordered, rng), trial
+        )
         trial = np.where(kind == _FLY, flown, confine(trial, leader, (0.0, 1.0), rng))
         if np.isinf(self.elite.breach).all():
             trial = rng.random(trial.shape)
@@ -127,7 +134,9 @@ class _Swarm:
         return float(gain.max())
 
 
-def search_front(evaluate: Recorder, first: Points, sliding: Sliding, rng: np.random.Generator, size: int) -> None:
+def search_front(
+    evaluate: Recorder, first: Points, sliding: Sliding, rng: np.random.Generator, size: int
+) -> None:
     """Spend the budget, starting from the evaluated points `first`. The front is read from the history."""
     swarm, stalled = _Swarm(evaluate, first, size, rng), 0
     while evaluate.left:

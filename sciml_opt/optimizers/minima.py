@@ -34,7 +34,9 @@ def _no_worse(a: Points, b: Points, slack: float = 0.0) -> Mask:
 class _Swarms:
     """One swarm in each of several windows, all stepped together."""
 
-    def __init__(self, search: "_Search", centres: Array, width: float, size: int, seeds: Array | None) -> None:
+    def __init__(
+        self, search: "_Search", centres: Array, width: float, size: int, seeds: Array | None
+    ) -> None:
         self.search, self.width, self.size = search, width, size
         rng, (count, dims) = search.rng, centres.shape
         self.ids = search.windows + np.arange(count)
@@ -197,7 +199,9 @@ class _Search:
         distance = np.linalg.norm(minima.u[1:, None] - minima.u, axis=2)
         nearest = np.where(np.tri(*distance.shape, dtype=bool), distance, np.inf).argmin(axis=1)
         shares = np.array([0.05, 0.25, 0.5, 0.75])[:, None, None]
-        way = self.evaluate((minima.u[1:] + shares * (minima.u[nearest] - minima.u[1:])).reshape(-1, self.dims), -1)
+        way = self.evaluate(
+            (minima.u[1:] + shares * (minima.u[nearest] - minima.u[1:])).reshape(-1, self.dims), -1
+        )
         climbs = ~_no_worse(way, minima[np.tile(np.arange(1, len(minima)), 4)]).reshape(4, -1)
         return minima[np.append(True, climbs.any(axis=0))]
 

@@ -13,7 +13,11 @@ def fly(
     """One swarm step with Ratnaweera's time-varying coefficients. A wall stops the motion into it."""
     lower, upper = box
     r1, r2 = rng.random((2, *x.shape))
-    v = (0.9 - 0.5 * progress) * v + (2.5 - 2 * progress) * r1 * (own - x) + (0.5 + 2 * progress) * r2 * (leader - x)
+    v = (
+        (0.9 - 0.5 * progress) * v
+        + (2.5 - 2 * progress) * r1 * (own - x)
+        + (0.5 + 2 * progress) * r2 * (leader - x)
+    )
     limit = (upper - lower) / 2
     v = np.clip(v, -limit, limit)
     moved = np.clip(x + v, lower, upper)
@@ -27,15 +31,17 @@ def cross(parent: Array, donor: Array, rate: Array | float, rng: np.random.Gener
 
 
 def mutate(x: Array, unordered: Mask, rng: np.random.Generator) -> Array:
-    """Shift one variable by a step of random order of magnitude; a category is drawn afresh."""
-    size = 10 ** rng.uniform(-2.5, -0.2, (*x.shape[:-1], 1))
-    return cross(x, np.where(unordered, rng.random(x.shape), x + size * rng.standard_normal(x.shape)), 0, rng)
+    """Shift one variable by a step of random order of magnitude; the largest steps, and categories, are drawn afresh."""
+    size = 10 ** rng.uniform(-2, -0.3, (*x.shape[:-1], 1))
+    return cross(x, np.where(unordered | (size > 0.3), rng.random(x.shape), x + size * rng.standard_normal(x.shape)), 0, rng)
 
 
 def confine(x: Array, parent: Array, box: Box, rng: np.random.Generator) -> Array:
     """Past a wall, land on it or halfway to it: optima often lie on walls, but a swarm can stick there."""
     wall = np.clip(x, *box)
-    return np.where((wall == x) | (rng.random((*x.shape[:-1], 1)) < 0.5), wall, (wall + np.clip(parent, *box)) / 2)
+    return np.where(
+        (wall == x) | (rng.random((*x.shape[:-1], 1)) < 0.5), wall, (wall + np.clip(parent, *box)) / 2
+    )
 
 
 class Mix:

@@ -72,7 +72,10 @@ def _space(box: Array, integer: Sequence[int], categorical: Sequence[int]) -> Sp
 
     unordered = mask(categorical, "categorical")
     whole = mask(integer, "integer") | unordered
-    lower, upper = np.where(whole, np.ceil(box[:, 0]), box[:, 0]), np.where(whole, np.floor(box[:, 1]), box[:, 1])
+    lower, upper = (
+        np.where(whole, np.ceil(box[:, 0]), box[:, 0]),
+        np.where(whole, np.floor(box[:, 1]), box[:, 1]),
+    )
     if len(empty := np.flatnonzero(lower > upper)):
         raise InputError(f"bounds[{empty[0]}] holds no whole number.")
     return Space(lower, upper, whole, unordered)

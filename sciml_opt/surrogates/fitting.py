@@ -13,6 +13,7 @@ from sciml_opt.surrogates.inputs import Column, encode
 from sciml_opt.surrogates.kriging.model import KrigingModel
 from sciml_opt.surrogates.kriging.recipe import Kriging
 from sciml_opt.surrogates.surrogate import Surrogate
+from sciml_opt.threads import threads_for
 
 MAX_INPUTS = 500
 RECIPES: dict[str, Recipe] = {
@@ -54,7 +55,9 @@ def fit(
     usable = np.isfinite(targets)
     for name, rows in zip(outputs, usable.sum(axis=0), strict=True):
         if rows < 2:
-            raise InputError(f"Too few rows: {name} has {rows} with a finite value, and a fit needs at least 2.")
+            raise InputError(
+                f"Too few rows: {name} has {rows} with a finite value, and a fit needs at least 2."
+            )
     seen = x[usable.any(axis=1)]
     names = _names(X) or [None] * x.shape[1]
     columns = tuple(map(Column, names, seen.min(axis=0).tolist(), seen.max(axis=0).tolist()))
@@ -63,7 +66,8 @@ def fit(
     models, notes = [], []
     for k, (name, rows) in enumerate(zip(outputs, usable.T, strict=True)):
         known = None if variances is None else variances[rows, k]
-        models.append(recipe.fit(u[rows], targets[rows, k], seed=seed, device=where, noise=known))
+        with threads_for(len(x)):
+            models.append(recipe.fit(u[rows], targets[rows, k], seed=seed, device=where, noise=known))
         notes += _notes(name, models[-1], int((~rows).sum()))
     for note in notes:
         warnings.warn(note, stacklevel=2)
@@ -89,5 +93,7 @@ def _variances(noise: Any, shape: tuple[int, ...]) -> Array:
 def _notes(name: str, model: Regressor, set_aside: int) -> list[str]:
     notes = [f"{set_aside} row(s) were set aside because {name} is NaN or infinite."] if set_aside else []
     if isinstance(model, KrigingModel) and (clashes := int((model.data.counts > 1).sum())):
-        notes.append(f"{clashes} repeated input(s) have different values of {name}; the difference is taken as noise.")
+        notes.append(
+            f"{clashes} repeated input(s) have different values of {name}; the difference is taken as noise."
+        )
     return notes

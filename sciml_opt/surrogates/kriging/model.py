@@ -28,7 +28,13 @@ class KrigingModel(Regressor):
 
     @torch.no_grad()
     def __init__(
-        self, data: Data, rows: Index, structure: Structure, values: Values, searched: int, device: torch.device
+        self,
+        data: Data,
+        rows: Index,
+        structure: Structure,
+        values: Values,
+        searched: int,
+        device: torch.device,
     ) -> None:
         """`rows` maps the given rows to `data`'s; `searched` is how many there were at the last full search."""
         self.data, self.rows, self.structure, self.values = data, rows, structure, values
@@ -37,7 +43,9 @@ class KrigingModel(Regressor):
         attempts = (likelihood.evaluate(values, jitter) for jitter in (0, *np.logspace(-12, -2, 6)))
         at = next(filter(None, attempts), None)
         if at is None:
-            raise RunError("Kriging found no positive definite kernel matrix. Check the kernel, or set a nugget.")
+            raise RunError(
+                "Kriging found no positive definite kernel matrix. Check the kernel, or set a nugget."
+            )
         self.factor, self.u, self.z = at.factor, at.u, at.z
         self.nugget = at.nugget + likelihood.floor
         # Likelihood divides by n; the trend has used up some of those degrees of freedom.
@@ -150,7 +158,10 @@ class KrigingModel(Regressor):
         def group(prefix: str) -> dict[str, Tensor]:
             return {k.removeprefix(prefix): t for k, t in tensors.items() if k.startswith(prefix)}
 
-        own = {name: _with_state(name, kind, modules[name], group(f"{name}.")) for name, kind in settings["own"].items()}
+        own = {
+            name: _with_state(name, kind, modules[name], group(f"{name}."))
+            for name, kind in settings["own"].items()
+        }
         arrays = {name: tensors[name].numpy() for name in ("u", "v", "counts")}
         noise = tensors["noise"].numpy() if "noise" in tensors else None
         model = cls(
@@ -162,7 +173,9 @@ class KrigingModel(Regressor):
             device,
         )
         if not torch.allclose(model._probe().cpu(), tensors["probe"], rtol=1e-6, atol=1e-9):
-            raise InputError(f"The {' or '.join(own)} given to load is not the one that this model was fitted with.")
+            raise InputError(
+                f"The {' or '.join(own)} given to load is not the one that this model was fitted with."
+            )
         # The stored solution is used as it is: solving again on another machine would round differently.
         model.factor = replace(model.factor, weights=tensors["weights"].to(device))
         model.trend.coefficients = tensors["coefficients"].to(device)
@@ -171,7 +184,9 @@ class KrigingModel(Regressor):
 
 def _with_state(name: str, kind: str, module: gpytorch.Module | None, state: dict[str, Tensor]) -> Any:
     if module is None:
-        raise InputError(f"This model uses your own {name} ({kind}), and files hold no code: pass {name}=... to load.")
+        raise InputError(
+            f"This model uses your own {name} ({kind}), and files hold no code: pass {name}=... to load."
+        )
     shapes = {key: value.shape for key, value in module.state_dict().items()}
     if shapes != {key: value.shape for key, value in state.items()}:
         raise InputError(f"The {name} given to load has other parameters than the {kind} that was fitted.")

@@ -40,7 +40,9 @@ class _Prior:
     step: Array
 
 
-def _prior(n: int, centre: Array | float, width: float, lower: float, upper: float, step: float = 1) -> _Prior:
+def _prior(
+    n: int, centre: Array | float, width: float, lower: float, upper: float, step: float = 1
+) -> _Prior:
     return _Prior(*(np.full(n, part, dtype=float) for part in (centre, width, lower, upper, step)))
 
 

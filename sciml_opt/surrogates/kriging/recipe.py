@@ -48,7 +48,9 @@ class Kriging(Recipe):
         if not isinstance(self.kernel, gpytorch.kernels.Kernel) and self.kernel not in _KERNELS:
             raise InputError(f"kernel {self.kernel!r} is unknown. {suggest(self.kernel, _KERNELS)}")
         if not isinstance(self.trend, gpytorch.means.Mean) and self.trend not in (*_DEGREES, *range(11)):
-            raise InputError(f"trend {self.trend!r} is no name or degree (0 to 10). {suggest(self.trend, _DEGREES)}")
+            raise InputError(
+                f"trend {self.trend!r} is no name or degree (0 to 10). {suggest(self.trend, _DEGREES)}"
+            )
         if self.nugget != "auto" and not (isinstance(self.nugget, int | float) and 0 <= self.nugget < np.inf):
             raise InputError(f"nugget must be 'auto' or a number of at least 0, not {self.nugget!r}.")
         for name in ("additive", "warp"):
@@ -62,7 +64,9 @@ class Kriging(Recipe):
         mean = self.trend if isinstance(self.trend, gpytorch.means.Mean) else None
         degree = 0 if mean is not None else int(_DEGREES.get(str(self.trend), self.trend))
         if n <= terms(d, degree):
-            raise InputError(f"Too few rows: this fit needs {terms(d, degree) + 1} distinct inputs, and has {n}.")
+            raise InputError(
+                f"Too few rows: this fit needs {terms(d, degree) + 1} distinct inputs, and has {n}."
+            )
         if n > MAX_ROWS:
             raise InputError(f"Kriging takes up to {MAX_ROWS:,} distinct rows, and X has {n:,}.")
         return Structure(
@@ -119,6 +123,10 @@ class Kriging(Recipe):
                 searched = previous.searched
         if searched == n:
             found = search.run()
-            fits.append(found if len(few.v) == n else Posterior(many, found.structure, device).descend(found.values, 30))
+            fits.append(
+                found
+                if len(few.v) == n
+                else Posterior(many, found.structure, device).descend(found.values, 30)
+            )
         best = min(fits, key=search.score)
         return Posterior(many, best.structure, device).without_needless_nugget(best), searched

@@ -96,7 +96,9 @@ class Search:
         n, d = self.data.u.shape
         if n < 2 * d + 4:
             return fit
-        return self._better(fit, self._posterior(replace(fit.structure, warp_inputs=True)).descend(fit.values))
+        return self._better(
+            fit, self._posterior(replace(fit.structure, warp_inputs=True)).descend(fit.values)
+        )
 
     def _additive(self, fit: Fit) -> Fit:
         n, d = self.data.u.shape

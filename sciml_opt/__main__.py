@@ -1,0 +1,3 @@
+from sciml_opt.cli import app
+
+app(prog_name="sciml-opt")

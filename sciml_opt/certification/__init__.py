@@ -1,0 +1,1 @@
+"""Testing a frozen surrogate against the rigorous model, with a stated error rate."""

@@ -1,0 +1,137 @@
+"""A claim, its sample and its verdict."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Self
+
+import numpy as np
+
+from sciml_opt.arrays import Array, Mask
+from sciml_opt.certification.bounds import Plan
+
+
+class Verdict(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    INCONCLUSIVE = "inconclusive"
+
+
+def misses(truth: Array, predicted: Array, tolerance: Array) -> Mask:
+    """Rows that are out of tolerance in any column. A value that is not finite is a miss."""
+    with np.errstate(invalid="ignore"):
+        return ~(np.abs(truth - predicted) <= tolerance).all(axis=1)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What the sample of one set showed. `lower` and `upper` bound the share of the set that is right."""
+
+    size: int
+    known: int
+    method: str
+    planned: int
+    allowed: int
+    drawn: int
+    misses: int
+    lower: float
+    upper: float
+    verdict: Verdict
+
+    @classmethod
+    def judge(cls, plan: Plan, missed: Mask) -> Self:
+        """`missed` covers the draws made so far. An unfinished sample never passes."""
+        claim, drawn, count = plan.claim, len(missed), int(missed.sum())
+        lower, upper = claim.bounds(drawn, count)
+        if drawn == plan.draws and count <= plan.allowed:
+            verdict = Verdict.PASSED
+        else:
+            verdict = Verdict.FAILED if upper < claim.coverage else Verdict.INCONCLUSIVE
+        method = "cells, binomial" if claim.cells else "simple random, hypergeometric"
+        return cls(
+            claim.size, claim.known, method, plan.draws, plan.allowed, drawn, count, lower, upper, verdict
+        )
+
+
+def joint_verdict(findings: Sequence[Finding]) -> Verdict:
+    verdicts = {finding.verdict for finding in findings}
+    if verdicts == {Verdict.PASSED}:
+        return Verdict.PASSED
+    return Verdict.FAILED if Verdict.FAILED in verdicts else Verdict.INCONCLUSIVE
+
+
+def percent(share: float) -> str:
+    """A share as a percentage, rounded down so that it never claims more than was shown."""
+    digits = 1 if share < 0.999 else 4
+    return f"{np.floor(share * 100 * 10**digits + 1e-6) / 10**digits:g}%"
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """With `confidence`, the rigorous model is within `tolerance` of the surrogate on at least `coverage`
+    of each of `sets`: shown, refuted or left open, as `verdict` says."""
+
+    verdict: Verdict
+    coverage: float
+    confidence: float
+    # The checked quantities. They name the entries of `tolerance` and the columns of the sample.
+    names: tuple[str, ...]
+    tolerance: Array
+    sets: Mapping[str, Finding]
+    calls: int
+    # The calls that a sample with no miss needs in order to pass.
+    calls_needed: int
+    # The sample: its points, the surrogate's values and the rigorous ones.
+    x: Array = field(repr=False)
+    predicted: Array = field(repr=False)
+    observed: Array = field(repr=False)
+    advice: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == Verdict.PASSED
+
+    @property
+    def shown(self) -> float:
+        """The coverage that every set was shown to reach."""
+        return min((finding.lower for finding in self.sets.values()), default=0.0)
+
+    @property
+    def errors(self) -> Array:
+        """Rigorous minus predicted values, on the rows where both are finite."""
+        usable = np.isfinite(self.observed).all(axis=1) & np.isfinite(self.predicted).all(axis=1)
+        return self.observed[usable] - self.predicted[usable]
+
+    @property
+    def rb(self) -> Any:
+        """Queiroz et al.'s metric, the sum of the errors: a float for one quantity, else an array."""
+        return per_output(self.errors.sum(axis=0))
+
+    @property
+    def mae(self) -> Any:
+        return per_output(np.abs(self.errors).sum(axis=0) / (len(self.errors) or np.nan))
+
+    def __str__(self) -> str:
+        return f"{self.verdict.capitalize()}. {self.statement}"
+
+    @property
+    def statement(self) -> str:
+        """What was shown, in plain words, and what to do next."""
+        sure, share = f"With {percent(self.confidence)} confidence", percent(self.coverage)
+        claim = "the rigorous model is within tolerance of the surrogate on"
+        sets = " and of the ".join(name for name, finding in self.sets.items() if finding.size)
+        if self.verdict == Verdict.PASSED:
+            text = f"{sure}, {claim} at least {share} of the {sets}."
+        elif self.verdict == Verdict.FAILED:
+            name = min(self.sets, key=lambda key: self.sets[key].upper)
+            text = f"{sure}, {claim} less than {share} of the {name}."
+        elif any(finding.drawn for finding in self.sets.values()):
+            seen = sum(finding.misses for finding in self.sets.values())
+            text = f"The sample, with {seen} miss{'es' * (seen != 1)}, shows a coverage of {percent(self.shown)}, not {share}."
+        else:
+            text = "No fresh rigorous call has tested this surrogate."
+        return f"{text} {self.advice}".strip()
+
+
+def per_output(values: Array) -> Any:
+    return values.item() if len(values) == 1 else values

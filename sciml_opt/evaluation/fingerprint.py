@@ -1,0 +1,163 @@
+"""Fingerprints that change when a model's code or constants do, but not its comments or layout."""
+
+import ast
+import dis
+import functools
+import hashlib
+import inspect
+import site
+import sysconfig
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+
+import numpy as np
+
+_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_MUTATORS = {"append", "add", "extend", "update", "insert", "pop", "setdefault", "clear", "remove"}
+
+
+def _digest(parts: list[str]) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
+
+
+def _code_only(tree: ast.Module) -> str:
+    for node in ast.walk(tree):
+        documented = isinstance(node, ast.Module | ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node)
+        if documented:
+            node.body = node.body[1:]  # type: ignore[attr-defined]
+    # Unlike ast.dump and ast.unparse, this does not change with the version of Python.
+    return " ".join(
+        type(node).__name__
+        + "".join(f" {v!r}" for _, v in ast.iter_fields(node) if isinstance(v, str | float | int))
+        for node in ast.walk(tree)
+    )
+
+
+def of_file(path: Path, function: str) -> str:
+    """Covers the file and every module that it imports from its own folder, directly or not."""
+    return _digest([function, *_sources(path, path.parent, set())])
+
+
+def _sources(path: Path, root: Path, seen: set[Path]) -> Iterator[str]:
+    if path in seen or not path.is_file():
+        return
+    seen.add(path)
+    try:
+        tree = ast.parse(path.read_bytes())
+    except SyntaxError:
+        return  # it cannot be imported either
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
+            for alias in node.names:
+                folder = path.parents[min(level, len(path.parents)) - 1] if level else root
+                for part in filter(None, f"{package}.{alias.name}".split(".")):
+                    yield from _sources(folder / f"{part}.py", root, seen)
+                    folder /= part
+                    yield from _sources(folder / "__init__.py", root, seen)
+    yield _code_only(tree)
+
+
+def of_callable(model: object) -> str:
+    """Covers the function, the user's own functions that it reaches, and the constants that they read.
+
+    Whatever they write to, such as a counter or a log, is state rather than model, and is left out.
+    """
+    walk = _Walk(set(), True)
+    walk.visit(model)
+    settled = _Walk(walk.written, "[]" not in walk.written)
+    settled.visit(model)
+    return _digest(settled.parts)
+
+
+class _Walk:
+    def __init__(self, written: set[str], containers: bool) -> None:
+        self.written, self.containers = written, containers
+        self.parts: list[str] = []
+        self.seen: dict[int, object] = {}
+
+    def visit(self, value: object) -> None:
+        if value is None or isinstance(value, str | bytes | int | float | complex | np.number | Path):
+            self.parts.append(repr(value))
+            return
+        if id(value) in self.seen:
+            return
+        self.seen[id(value)] = value
+        if isinstance(value, tuple) or (self.containers and isinstance(value, list)):
+            for item in value:
+                self.visit(item)
+        elif isinstance(value, dict) and self.containers:
+            self.visit(tuple(value.items()))
+        elif isinstance(value, np.ndarray) and self.containers and value.dtype != object:
+            self.parts.append(hashlib.sha256(value.tobytes()).hexdigest())
+        elif isinstance(value, functools.partial):
+            self.visit((value.func, value.args, tuple(value.keywords.items())))
+        elif isinstance(value, MethodType):
+            self.visit((value.__func__, value.__self__))
+        elif isinstance(value, FunctionType):
+            self._function(value)
+        elif isinstance(value, ModuleType):
+            if _is_own(file := getattr(value, "__file__", None)) and value.__name__ != "__main__":
+                self.parts.append(of_file(Path(str(file)), ""))
+        elif hasattr(value, "__wrapped__"):
+            self.visit(value.__wrapped__)
+        else:
+            kind = value if isinstance(value, type) else type(value)
+            methods = [f for base in kind.__mro__ for f in vars(base).values() if isinstance(f, FunctionType)]
+            own = tuple(f for f in methods if _is_own(f.__code__.co_filename) and f.__name__ != "__init__")
+            if own:
+                self.visit(own)
+                self._named(
+                    {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("__")}
+                )
+
+    def _named(self, values: dict[str, object]) -> None:
+        for name in sorted(values.keys() - self.written):
+            self.visit(values[name])
+
+    def _function(self, function: FunctionType) -> None:
+        code = function.__code__
+        if not _is_own(code.co_filename):
+            self.parts.append(function.__qualname__)
+            self.visit(getattr(function, "__wrapped__", None))
+            return
+        steps = list(_instructions(code))
+        self.written |= {s.argval for s in steps if s.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")}
+        if _changes_outer_container(steps):
+            self.written.add("[]")
+        try:
+            self.parts.append(_code_only(ast.parse(textwrap.dedent(inspect.getsource(code)))))
+        except (OSError, SyntaxError):  # typed at a prompt, or a lambda inside a longer statement
+            self.parts += [
+                f"{s.opname} {s.argval if isinstance(s.argval, str | float | int) else ''}" for s in steps
+            ]
+        reads = {s.argval for s in steps if s.opname == "LOAD_GLOBAL"}
+        self._named({name: function.__globals__[name] for name in reads & function.__globals__.keys()})
+        self._named(dict(inspect.getclosurevars(function).nonlocals))
+        self.visit((function.__defaults__, tuple((function.__kwdefaults__ or {}).items())))
+
+
+def _changes_outer_container(steps: list[dis.Instruction]) -> bool:
+    """Whether an item is stored in, or a mutating method called on, something that is not a local."""
+    for i, step in enumerate(steps):
+        if step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval in _MUTATORS:
+            if not steps[i - 1].opname.startswith("LOAD_FAST"):
+                return True
+        elif step.opname in ("STORE_SUBSCR", "STORE_SLICE") and not steps[i - 2].opname.startswith(
+            "LOAD_FAST"
+        ):
+            return True
+    return False
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
+
+
+def _is_own(file: str | None) -> bool:
+    return file is not None and not file.startswith((*_INSTALLED, "<frozen"))

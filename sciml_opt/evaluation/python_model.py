@@ -1,0 +1,154 @@
+"""A rigorous model that is a Python function."""
+
+import ast
+import contextlib
+import inspect
+import sys
+import textwrap
+import time
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+
+from sciml_opt.errors import InputError, suggest
+from sciml_opt.evaluation import fingerprint
+from sciml_opt.evaluation.journal import Outcome
+from sciml_opt.problem.problem import Problem
+from sciml_opt.problem.variables import Value
+
+# How a reason starts where the model ran to its end, but returned something other than named outputs.
+WRONG_TYPE = "The model must return a dict"
+
+
+@dataclass(frozen=True)
+class PythonModel:
+    function: Callable[..., Any]
+    fingerprint: str
+    # Where a model from a file runs, so that its relative paths and imports work from anywhere.
+    folder: Path | None = None
+
+    @classmethod
+    def load(cls, model: Callable[..., Any] | str, folder: Path) -> Self:
+        if not isinstance(model, str):
+            return cls(model, fingerprint.of_callable(model))
+        file, _, name = model.rpartition(":")
+        if not (file and name.isidentifier()):
+            raise InputError(f"model.python must look like 'model.py:simulate', not {model!r}.")
+        path = (folder / file).resolve()
+        if not path.is_file():
+            nearby = suggest(path.name, (other.name for other in path.parent.glob("*.py")))
+            raise InputError(f"model.python: there is no file {path}. {nearby}")
+        module = _import(path)
+        if not callable(getattr(module, name, None)):
+            functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
+            raise InputError(
+                f"model.python: {path.name} has no function {name!r}. {suggest(name, functions)}"
+            )
+        return cls(getattr(module, name), fingerprint.of_file(path, name), path.parent)
+
+    def check(self, problem: Problem) -> None:
+        """Refuse a mismatch with the study that can be seen without calling the model."""
+        try:
+            signature = inspect.signature(self.function)
+        except ValueError:  # a compiled function may not have one
+            return
+        names = [variable.name for variable in problem.variables]
+        try:
+            signature.bind(**dict.fromkeys(names))
+        except TypeError as error:
+            raise InputError(
+                f"The model takes {signature}, but is called with the variables by name ({', '.join(names)}): {error}."
+            ) from None
+        if (keys := _returned_keys(self.function)) is not None:
+            problem.require_outputs(keys)
+
+    def __call__(self, variables: Mapping[str, Value]) -> Outcome:
+        start = time.perf_counter()
+        try:
+            with _inside(self.folder):
+                returned = self.function(**variables)
+        except (Exception, SystemExit) as error:
+            return Outcome({}, _describe(error), time.perf_counter() - start)
+        seconds = time.perf_counter() - start
+        if not hasattr(returned, "items"):
+            return Outcome(
+                {}, f"{WRONG_TYPE} such as {{'mass': 1.2}}, but returned {returned!r:.200}.", seconds
+            )
+        return Outcome({str(name): _number(value) for name, value in returned.items()}, None, seconds)
+
+
+def _number(value: Any) -> float:
+    """NaN for anything that is not one real number."""
+    with contextlib.suppress(TypeError, ValueError, OverflowError, RuntimeError):
+        return float(value.item() if hasattr(value, "item") else value)
+    return np.nan
+
+
+def _describe(error: BaseException) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = "" if frame.filename == __file__ else f" ({Path(frame.filename).name}, line {frame.lineno})"
+    return f"{type(error).__name__}: {error!s:.500}{place}"
+
+
+@contextlib.contextmanager
+def _inside(folder: Path | None) -> Iterator[None]:
+    if folder is None:
+        yield
+        return
+    sys.path.insert(0, str(folder))
+    try:
+        with contextlib.chdir(folder):
+            yield
+    finally:
+        sys.path.remove(str(folder))
+
+
+# Modules that earlier models imported from their own folders. The next model may have others by those names.
+_helpers: set[str] = set()
+
+
+def _import(path: Path) -> ModuleType:
+    """Run the file as it is now. A cached module or bytecode could be older than its fingerprint."""
+    while _helpers:
+        sys.modules.pop(_helpers.pop(), None)
+    module, before = ModuleType(f"sciml_opt_model_{path.stem}"), set(sys.modules)
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    try:
+        with _inside(path.parent):
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))  # noqa: S102 - this is the import
+    except (Exception, SystemExit) as error:
+        raise InputError(f"model.python: importing {path.name} failed with {_describe(error)}") from error
+    for name in set(sys.modules) - before:
+        top = path.parent / name.partition(".")[0]
+        if str(getattr(sys.modules[name], "__file__", "")).startswith(str(top)):
+            _helpers.add(name)
+    return module
+
+
+def _returned_keys(function: Callable[..., Any]) -> list[str] | None:
+    """The outputs' names, if every `return` in a plain function spells them out in a dict."""
+    try:
+        definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    except (OSError, TypeError, SyntaxError):
+        return None
+    if (
+        not isinstance(definition, ast.FunctionDef)
+        or definition.decorator_list
+        or hasattr(function, "__wrapped__")
+    ):
+        return None
+    keys: list[str] = []
+    for node in ast.walk(definition):
+        if isinstance(node, ast.Return):
+            if not isinstance(node.value, ast.Dict) or not all(
+                isinstance(k, ast.Constant) for k in node.value.keys
+            ):
+                return None
+            keys += [str(key.value) for key in node.value.keys if isinstance(key, ast.Constant)]
+    return list(dict.fromkeys(keys)) if keys and definition.name == function.__name__ else None

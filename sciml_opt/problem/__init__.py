@@ -1,0 +1,1 @@
+"""What a study asks: variables, goal and settings, validated once. Nothing here runs a model."""

@@ -1,0 +1,26 @@
+"""The files that a finished study leaves beside its journal."""
+
+from pathlib import Path
+
+from sciml_opt.files import write_whole
+from sciml_opt.report.tables import call_table, design_table, result_json, to_csv
+from sciml_opt.study.result import Result
+
+SURROGATE = "surrogate.safetensors"
+
+
+def write_folder(result: Result, folder: Path) -> None:
+    from sciml_opt.report.page import report_html  # imports matplotlib
+
+    write_whole(folder / "result.json", result_json(result))
+    write_whole(folder / "front.csv", to_csv(*design_table(result, result.designs)))
+    write_whole(folder / "calls.csv", to_csv(*call_table(result)))
+    if result.surrogate is not None:
+        result.surrogate.save(folder / SURROGATE)
+    write_whole(folder / "report.html", report_html(result))
+
+
+def clear_results(folder: Path) -> None:
+    """Remove what an earlier run concluded, so that its verdict is not read as that of a later one."""
+    for name in ("result.json", "front.csv", "calls.csv", "report.html", SURROGATE):
+        (folder / name).unlink(missing_ok=True)

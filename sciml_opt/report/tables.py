@@ -1,0 +1,105 @@
+"""result.json and the CSV files."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from sciml_opt.certification.certificate import Certificate
+from sciml_opt.study.evidence import failure
+from sciml_opt.study.result import Design, Result
+
+FORMAT = 1
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _certificate(certificate: Certificate) -> dict[str, Any]:
+    def named(values: Any) -> dict[str, float]:
+        return dict(zip(certificate.names, np.atleast_1d(values).tolist(), strict=True))
+
+    return {
+        "verdict": certificate.verdict,
+        "summary": str(certificate),
+        "coverage": certificate.coverage,
+        "confidence": certificate.confidence,
+        "shown": certificate.shown,
+        "tolerance": named(certificate.tolerance),
+        "calls": certificate.calls,
+        "rb": named(certificate.rb),
+        "mae": named(certificate.mae),
+        "sets": {name: asdict(finding) for name, finding in certificate.sets.items()},
+    }
+
+
+def result_json(result: Result) -> str:
+    content = {
+        "format": FORMAT,
+        "version": version("sciml-opt"),
+        "stopped": result.stopped,
+        "budget": result.study.run.budget,
+        "seed": result.study.run.seed,
+        "calls": asdict(result.calls),
+        "certificate": result.certificate and _certificate(result.certificate) | {"rounds": result.rounds},
+        "least_violation": result.least_violation and asdict(result.least_violation),
+        "failures": result.failures,
+        "notes": result.notes,
+        "designs": [asdict(design) for design in result.designs],
+    }
+    return json.dumps(_finite(content), indent=1, allow_nan=False) + "\n"
+
+
+def _cell(value: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return (
+        f"'{value}" if isinstance(value, str) and value.lstrip(" '").startswith(tuple("=+-@\t\r")) else value
+    )
+
+
+def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows([_cell(value) for value in row] for row in (header, *rows))
+    return text.getvalue()
+
+
+def design_table(result: Result, designs: Sequence[Design]) -> tuple[list[str], list[list[object]]]:
+    """Variables, objectives, the other outputs and whether the values are rigorous."""
+    problem = result.study.problem
+    names = [v.name for v in problem.variables] + [o.text for o in problem.objectives] + list(problem.outputs)
+    names = list(dict.fromkeys(names))
+    values = [{**design.outputs, **design.objectives, **design.variables} for design in designs]
+    return [*names, "verified"], [
+        [*map(row.get, names), d.verified] for row, d in zip(values, designs, strict=True)
+    ]
+
+
+def call_table(result: Result) -> tuple[list[str], list[list[object]]]:
+    """Every finished call, with all that the model returned."""
+    problem, done = result.study.problem, [(call, call.outcome) for call in result.history if call.outcome]
+    inputs = [variable.name for variable in problem.variables]
+    outputs = list({name: None for _, outcome in done for name in outcome.outputs if name not in inputs})
+    rows: list[list[object]] = [
+        [
+            *map(call.variables.get, inputs),
+            *map(outcome.outputs.get, outputs),
+            call.role,
+            failure(problem, outcome),
+        ]
+        for call, outcome in done
+    ]
+    return [*inputs, *outputs, "call role", "call failure"], rows

@@ -1,0 +1,190 @@
+"""A result frozen for testing: designs, tolerances and sample, all fixed before any of it is called."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from sciml_opt.arrays import Array, Mask
+from sciml_opt.certification.bounds import Claim, Plan
+from sciml_opt.certification.certificate import Certificate, Finding, Verdict, joint_verdict, misses
+from sciml_opt.certification.sampling import draw
+from sciml_opt.optimizers.cspso import FRONT_SIZE
+from sciml_opt.optimizers.pareto import nondominated, spread
+from sciml_opt.study.evidence import Evidence
+from sciml_opt.study.survey import Designs, Survey, best_evaluated, objectives
+from sciml_opt.study.yardstick import Yardstick
+
+SETS = {"designs": "returned designs", "population": "near-optimal population"}
+# A front is cut to fit the calls that are left, but not below this many designs.
+LEAST_FRONT = 10
+_REGION_ROWS = 5_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One set's plan, its draws in the order they are called, and the outputs predicted there."""
+
+    plan: Plan
+    x: Array
+    y: Array
+
+
+def _plans(
+    survey: Survey, evidence: Evidence, coverage: float, error: float, calls: int, ample: bool
+) -> tuple[Designs, Plan, Plan]:
+    def claim_on(designs: Designs) -> Claim:
+        return Claim(len(designs), int(designs.verified.sum()), coverage, error)
+
+    designs = survey.designs(evidence, FRONT_SIZE)
+    returned, population = claim_on(designs), Claim(len(survey.population), 0, coverage, error)
+    for allowed in (3, 2, 1) if ample else ():
+        if returned.plan(allowed).draws + population.plan(allowed).draws <= 0.6 * calls:
+            return designs, returned.plan(allowed), population.plan(allowed)
+    room = calls - population.draws_needed()
+    if room < min(LEAST_FRONT, returned.draws_needed()):
+        # Too few calls to pass: share them out, to show what coverage they can.
+        first = returned.plan(most=calls * 2 // 5)
+        return designs, first, population.plan(most=calls - first.draws)
+    size = len(designs)
+    while claim_on(designs).draws_needed() > room:
+        # The sample that a front needs is lowest where one more miss has just become tolerable.
+        size -= max(size // 20, 1)
+        designs = survey.designs(evidence, size)
+    return designs, claim_on(designs).plan(), population.plan()
+
+
+@dataclass(frozen=True)
+class Frozen:
+    designs: Designs
+    yardstick: Yardstick
+    # Part of the near-optimal population, with its predicted outputs.
+    region: Designs
+    # Empty where there is nothing to test with: no surrogate, or no feasible design.
+    samples: dict[str, Sample]
+
+    @classmethod
+    def of(
+        cls,
+        survey: Survey,
+        evidence: Evidence,
+        coverage: float,
+        error: float,
+        calls: int,
+        ample: bool,
+        rng: np.random.Generator,
+    ) -> Self:
+        """Plan a test of at most `calls` calls. If `ample`, it may allow misses."""
+        designs, *plans = _plans(survey, evidence, coverage, error, calls, ample)
+        predict, samples = survey.belief.surrogate.mean, {}
+        # Among endless designs, a swarm with no near-optimal point has failed; it has not left nothing to test.
+        if len(designs) and (len(survey.population) or evidence.problem.size < np.inf):
+            unknown = designs[~designs.verified]
+            rows, members = (
+                draw(plans[0], unknown.x, rng),
+                survey.population[draw(plans[1], survey.population, rng)],
+            )
+            samples["designs"] = Sample(plans[0], unknown.x[rows], unknown.y[rows])
+            samples["population"] = Sample(plans[1], members, predict(members))
+        region = rng.permutation(survey.population)[:_REGION_ROWS]
+        return cls(
+            designs, survey.yardstick, Designs(region, predict(region), np.zeros(len(region), bool)), samples
+        )
+
+    @property
+    def draws(self) -> int:
+        return sum(sample.plan.draws for sample in self.samples.values())
+
+    @property
+    def can_pass(self) -> bool:
+        return bool(self.samples) and all(sample.plan.allowed >= 0 for sample in self.samples.values())
+
+    def _observed(self, x: Array, evidence: Evidence) -> tuple[Mask, Array]:
+        """Which of these points have been called, and their rigorous outputs."""
+        where = {row.tobytes(): i for i, row in enumerate(evidence.x + 0.0)}
+        rows = np.array([where.get(row.tobytes(), -1) for row in x + 0.0], dtype=int)
+        return rows >= 0, np.where(rows[:, None] >= 0, evidence.y[rows], np.nan)
+
+    def _tested(self, name: str, evidence: Evidence) -> tuple[Array, Array, Array, Mask]:
+        """The draws up to the first that is still to be called: points, predicted and rigorous values, misses."""
+        sample, problem, yardstick = self.samples[name], evidence.problem, self.yardstick
+        called, y = self._observed(sample.x, evidence)
+        count = int(np.cumprod(called).sum())
+        x, y = sample.x[:count], y[:count]
+        predicted, observed = (
+            yardstick.checked(problem, x, sample.y[:count]),
+            yardstick.checked(problem, x, y),
+        )
+        missed = misses(observed, predicted, yardstick.tolerance)
+        return (
+            x,
+            predicted,
+            observed,
+            (missed | ~yardstick.feasible(problem, x, y)) if name == "designs" else missed,
+        )
+
+    def outstanding(self, evidence: Evidence) -> list[tuple[str, Array, Array]]:
+        """The draws still to call, as (set, point, predicted outputs). None once passing is out of reach."""
+        if self.can_pass and any(
+            self._tested(n, evidence)[3].sum() > s.plan.allowed for n, s in self.samples.items()
+        ):
+            return []
+        return [
+            (name, sample.x[row], sample.y[row])
+            for name, sample in self.samples.items()
+            for row in np.flatnonzero(~self._observed(sample.x, evidence)[0])
+        ]
+
+    def certificate(self, evidence: Evidence, coverage: float, confidence: float, calls: int) -> Certificate:
+        tested = {name: self._tested(name, evidence) for name in self.samples}
+        sets = {
+            SETS[name]: Finding.judge(self.samples[name].plan, parts[3]) for name, parts in tested.items()
+        }
+        names, needed = self.yardstick.names, sum(s.plan.claim.draws_needed() for s in self.samples.values())
+        widths = (len(evidence.problem.variables), len(names), len(names))
+        x, predicted, observed = (
+            np.vstack([np.empty((0, w)), *(t[i] for t in tested.values())]) for i, w in enumerate(widths)
+        )
+        verdict = joint_verdict(list(sets.values())) if sets else Verdict.INCONCLUSIVE
+        tolerance = self.yardstick.tolerance
+        return Certificate(
+            verdict, coverage, confidence, names, tolerance, sets, calls, needed, x, predicted, observed
+        )
+
+    def returned(self, evidence: Evidence) -> Designs:
+        """The frozen designs, with rigorous values where they were called, less those that proved
+        infeasible or dominated. If none is left, the best feasible ones ever evaluated."""
+        called, y = self._observed(self.designs.x, evidence)
+        designs = Designs(self.designs.x, np.where(called[:, None], y, self.designs.y), called)
+        designs = designs[~called | self.yardstick.feasible(evidence.problem, designs.x, designs.y)]
+        designs = designs if len(designs) else best_evaluated(evidence, self.yardstick)
+        designs = designs[nondominated(objectives(evidence, designs))]
+        return designs[spread(objectives(evidence, designs), FRONT_SIZE)]
+
+    def to_json(self) -> Any:
+        def plain(value: Any) -> Any:
+            if isinstance(value, np.ndarray):
+                return {"shape": value.shape, "type": value.dtype.name, "values": value.ravel().tolist()}
+            return {key: plain(item) for key, item in value.items()} if isinstance(value, dict) else value
+
+        return plain(asdict(self))
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Self:
+        def arrays(table: dict[str, Any]) -> dict[str, Any]:
+            return {
+                key: np.array(v["values"], dtype=v["type"]).reshape(v["shape"])
+                if isinstance(v, dict) and "shape" in v
+                else v
+                for key, v in table.items()
+            }
+
+        def sample(table: dict[str, Any]) -> Sample:
+            plan = table["plan"]
+            return Sample(**arrays(table) | {"plan": Plan(**plan | {"claim": Claim(**plan["claim"])})})
+
+        yardstick = Yardstick(**arrays(stored["yardstick"]) | {"names": tuple(stored["yardstick"]["names"])})
+        samples = {name: sample(table) for name, table in stored["samples"].items()}
+        return cls(
+            Designs(**arrays(stored["designs"])), yardstick, Designs(**arrays(stored["region"])), samples
+        )

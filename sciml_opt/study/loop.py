@@ -1,0 +1,234 @@
+"""The study loop. All its state is in the journal, so a killed run goes on exactly where it was."""
+
+import logging
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sciml_opt.arrays import Array
+from sciml_opt.evaluation.journal import Call, Journal, Outcome
+from sciml_opt.problem.study import Study
+from sciml_opt.study import identity
+from sciml_opt.study.domain import Domain
+from sciml_opt.study.evidence import Evidence
+from sciml_opt.study.frozen import Frozen
+from sciml_opt.study.proposals import Proposer
+from sciml_opt.study.result import Result, Stop
+from sciml_opt.study.schedule import Schedule
+from sciml_opt.study.survey import Survey
+from sciml_opt.study.training import Trainer
+from sciml_opt.study.verdict import conclude
+from sciml_opt.surrogates.surrogate import Surrogate
+from sciml_opt.threads import threads_for
+
+log = logging.getLogger("sciml_opt")
+
+# Steps in a row with no worthwhile gain in sight, after which the search has converged.
+_CALM_STEPS = 3
+# Evaluations of the surrogate in a step's swarm, and in the swarm that a result is frozen from.
+_STEP_SWARM, _FINAL_SWARM = 4_000, 30_000
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The loop's state between steps. It is stored with the latest surrogate."""
+
+    settings: Any
+    step: int = 0
+    calm: int = 0
+    # The last step's best designs, from which the next swarm starts.
+    start: list[list[float]] = field(default_factory=list)
+    # Each certificate round so far: the error that it spent, and its verdict once it has one.
+    rounds: list[dict[str, Any]] = field(default_factory=list)
+    # Set while a frozen result stands, with why the search stopped. `testing` while its sample is called.
+    stopped: str | None = None
+    testing: bool = False
+    # The budget and the certificate's cap at which the study ended.
+    ended: list[int | None] | None = None
+
+
+class Loop:
+    """`ask` for a call, make it, `tell` its outcome; when `ask` gives None, read the `result`."""
+
+    def __init__(self, study: Study, journal: Journal) -> None:
+        self.study, self.problem, self.journal = study, study.problem, journal
+        self.domain = Domain(study.problem)
+        self.trainer = Trainer(study, self.domain)
+        self.frozen: Frozen | None = None
+        self.surrogate: Surrogate | None = None
+        settings, stored = identity.settings(study), journal.get("progress")
+        self.progress = Progress(**stored) if stored else Progress(settings)
+        if self.progress.settings != settings:
+            changed = ", ".join(key for key in settings if settings[key] != self.progress.settings[key])
+            log.warning("Changed since the last run: %s. Its calls are reused; its result is not.", changed)
+            rounds = [{"verdict": "abandoned"} | entry for entry in self.progress.rounds]
+            self.progress = Progress(settings, self.progress.step, rounds=rounds)
+            with journal.together():
+                journal.drop(self._pending())
+                self._save()
+        self.surrogate = self.trainer.restore(journal.surrogate("progress"))
+        if self.progress.stopped:
+            self.frozen = Frozen.from_json(journal.get("frozen"))
+
+    def _save(self, **changes: Any) -> None:
+        self.progress = replace(self.progress, **changes)
+        self.journal.put("progress", asdict(self.progress), self.surrogate and self.surrogate.to_bytes())
+
+    def _pending(self) -> list[Call]:
+        return [call for call in self.journal.calls.values() if call.outcome is None]
+
+    def _evidence(self) -> Evidence:
+        return Evidence.of(self.problem, self.journal.calls.values())
+
+    @property
+    def schedule(self) -> Schedule:
+        done = [call for call in self.journal.calls.values() if call.outcome is not None]
+        certified = sum(call.round > 0 for call in done)
+        return Schedule(self.study, self.domain.dims, len(done), certified, len(self.progress.rounds))
+
+    @property
+    def _limits(self) -> list[int | None]:
+        return [self.study.run.budget, self.study.certificate.calls]
+
+    def ask(self) -> Call | None:
+        """The next call to make. It is the same call again until its outcome has been told."""
+        while True:
+            schedule, pending = self.schedule, self._pending()
+            if self.frozen is not None and self.progress.testing:
+                if pending and schedule.allowance:
+                    return pending[0]
+                if not self._test(self.frozen, schedule):
+                    return None
+            elif self.frozen is not None:
+                if not self._worth_continuing(self.frozen, schedule):
+                    return None
+                self.frozen = None
+                self._save(stopped=None, ended=None)
+            elif pending and schedule.left:
+                return pending[0]
+            else:
+                with threads_for(schedule.spent):
+                    self._step(schedule)
+
+    def tell(self, call: Call, outcome: Outcome) -> None:
+        self.journal.finish(call, outcome)
+
+    def result(self) -> Result:
+        progress, calls = self.progress, list(self.journal.calls.values())
+        assert self.frozen is not None and progress.stopped is not None, "the study has not ended"
+        return conclude(
+            self.schedule, calls, self.frozen, self.surrogate, Stop(progress.stopped), progress.rounds
+        )
+
+    def _add(self, role: str, x: Array, round_: int = 0) -> None:
+        expected = {}
+        if self.surrogate is not None:
+            y = self.surrogate.estimate(x[None])
+            expected = {name: [y.mean[0, k], y.std[0, k]] for k, name in enumerate(self.problem.outputs)}
+        self.journal.add(role, round_, self.problem.design(x), expected)
+
+    def _test(self, frozen: Frozen, schedule: Schedule) -> bool:
+        """Queue the sample's next call, or close the round. False if the budget no longer covers it."""
+        evidence = self._evidence()
+        if outstanding := frozen.outstanding(evidence):
+            if schedule.allowance:
+                self._add(outstanding[0][0], outstanding[0][1], schedule.rounds)
+            return bool(schedule.allowance)
+        certificate = frozen.certificate(evidence, 0, 0, 0)
+        missed = sum(finding.misses for finding in certificate.sets.values())
+        closed = self.progress.rounds[-1] | {"verdict": certificate.verdict, "misses": missed}
+        again = frozen.can_pass and not certificate.passed and schedule.allowance > 0
+        log.info(
+            "Certificate round %d: %s.", schedule.rounds, "a miss; refining" if again else certificate.verdict
+        )
+        self.frozen = None if again else frozen
+        ending = {"stopped": None} if again else {"ended": self._limits}
+        self._save(rounds=[*self.progress.rounds[:-1], closed], testing=False, **ending)
+        return True
+
+    def _worth_continuing(self, frozen: Frozen, schedule: Schedule) -> bool:
+        """Whether an ended study can gain from the budget or the certificate calls that it has now."""
+        if (
+            self.progress.ended == self._limits
+            or not schedule.left
+            or self.progress.stopped == Stop.EXHAUSTED
+        ):
+            return False
+        unfinished = self.progress.stopped == Stop.BUDGET
+        if frozen.certificate(self._evidence(), 0, 0, 0).passed and self.study.certificate.calls != 0:
+            # A certified result is given up only where a new round can be paid for.
+            return unfinished and schedule.allowance >= schedule.round_cost() + 10
+        return unfinished or schedule.allowance > 0
+
+    def _step(self, schedule: Schedule) -> None:
+        """Fit, survey, and either queue the next batch or freeze a result."""
+        progress, evidence = self.progress, self._evidence()
+        rng = np.random.default_rng([self.study.run.seed, progress.step])
+        successes = len(np.unique(evidence.x[evidence.ok], axis=0))
+        lacking = max(
+            schedule.initial - schedule.spent, min(self.domain.dims + 2, schedule.initial) - successes
+        )
+        if schedule.left and (lacking > 0 or successes < 2):
+            size = min(max(lacking, 1 if successes else schedule.spent // 8), schedule.left)
+            if self._queue([("initial", x) for x in self.domain.fill(size, evidence.x, rng)]):
+                return
+        if successes < 2:
+            self.surrogate = None
+            stop = Stop.EXHAUSTED if schedule.left else Stop.BUDGET
+            return self._freeze(self.trainer.without_surrogate(evidence, rng), stop)
+
+        self.surrogate = surrogate = self.trainer.fit(evidence, self.surrogate)
+        tolerance, start = (
+            self.study.certificate.tolerance,
+            np.reshape(progress.start, (-1, evidence.x.shape[1])),
+        )
+        stop = Stop.BUDGET
+        if schedule.left:
+            survey = Survey.take(self.domain, evidence, surrogate, tolerance, _STEP_SWARM, start, rng)
+            proposer = Proposer(self.domain, evidence, survey, rng)
+            start, readiness = proposer.best, proposer.readiness()
+            calm = progress.calm + 1 if proposer.calm else 0
+            self.progress = replace(progress, calm=calm, start=start.tolist())
+            # With one objective and no certificate in reach, accuracy away from the optimum buys nothing.
+            refining = proposer.several or schedule.can_certify
+            converged = calm >= _CALM_STEPS and schedule.spent >= schedule.thorough * (
+                1 if len(survey.front) else 2
+            )
+            log.debug("%d calls: log gain %.1f, readiness %.2f", schedule.spent, proposer.gain, readiness)
+            if converged and (readiness <= 1 or not refining):
+                stop = Stop.CONVERGED
+            elif schedule.left > (schedule.reserve(readiness) if len(survey.front) else 0):
+                share = refining * (0.5 if proposer.several else 0.2)
+                batch = proposer.batch(schedule.batch(readiness), evidence.x[:0], share)
+                points = [(p.role, p.x) for p in batch] or [
+                    ("explore", x) for x in self.domain.fill(1, evidence.x, rng)
+                ]
+                if self._queue(points):
+                    return
+                stop = Stop.EXHAUSTED
+        survey = Survey.take(self.domain, evidence, surrogate, tolerance, _FINAL_SWARM, start, rng)
+        coverage, ample = self.study.certificate.coverage, schedule.rounds > 0
+        self._freeze(
+            Frozen.of(survey, evidence, coverage, schedule.error, schedule.allowance, ample, rng), stop
+        )
+
+    def _queue(self, points: list[tuple[str, Array]]) -> bool:
+        if points:
+            with self.journal.together():
+                for role, x in points:
+                    self._add(role, x)
+                self._save(step=self.progress.step + 1)
+        return bool(points)
+
+    def _freeze(self, frozen: Frozen, stop: Stop) -> None:
+        """Fix a result. If it has a sample, that is a new round, and its error is spent here."""
+        self.frozen, rounds, testing = frozen, self.progress.rounds, frozen.draws > 0
+        if testing:
+            rounds = [*rounds, {"error": self.schedule.error, "planned": frozen.draws}]
+            log.info("Certificate round %d: testing on up to %d fresh calls.", len(rounds), frozen.draws)
+        with self.journal.together():
+            self.journal.drop(self._pending())
+            self.journal.put("frozen", frozen.to_json())
+            ended = None if testing else self._limits
+            self._save(step=self.progress.step + 1, stopped=stop, testing=testing, rounds=rounds, ended=ended)

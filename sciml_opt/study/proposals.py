@@ -1,0 +1,142 @@
+"""Where the search calls next: to improve the best designs, or to refine the surrogate round them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import erfc
+
+from sciml_opt.arrays import Array, distinct_rows
+from sciml_opt.infill.batch import Pool
+from sciml_opt.infill.failures import WORTH_TRYING
+from sciml_opt.infill.improvement import Improvement
+from sciml_opt.optimizers.pareto import thin
+from sciml_opt.sampling.latin import farthest_points
+from sciml_opt.study.domain import Domain, among
+from sciml_opt.study.evidence import Evidence
+from sciml_opt.study.survey import Survey, best_evaluated, objectives, predicted_equalities
+
+# An expected gain under this share of the yardstick's reach is not worth a call: one objective, several.
+_NEGLIGIBLE = (1e-4, 2e-3)
+# Fresh points in a row that must land near their prediction before a certificate round opens.
+_STREAK = 6
+
+
+@dataclass(frozen=True)
+class Proposal:
+    x: Array
+    role: str
+
+
+class Proposer:
+    """One step of the search: how far it has come, and the next batch."""
+
+    def __init__(self, domain: Domain, evidence: Evidence, survey: Survey, rng: np.random.Generator) -> None:
+        self.domain, self.evidence, self.survey = domain, evidence, survey
+        belief, front, yardstick = survey.belief, survey.front, survey.yardstick
+        self.several = len(evidence.problem.objectives) > 1
+        self.negligible = np.log(_NEGLIGIBLE[self.several])
+        reference = objectives(evidence, best_evaluated(evidence, yardstick, loose=False))
+        if self.several and len(front):
+            # Where the surrogate is sure, a predicted design is as good as an evaluated one.
+            look = belief.at(front.x[~front.verified])
+            reference = np.vstack([reference, look.f + look.up[:, : look.objectives]])
+        self.criterion = Improvement.over(reference, yardstick.reach)
+
+        self.best = front.x[thin(objectives(evidence, front), 200)]
+        self.near = np.vstack([self.best, rng.permutation(survey.population)[:800]])
+        self.near = self.near[~among(self.near, evidence.x)]
+        self.anywhere = domain.candidates(1_000, rng)[:20_000]
+        self.anywhere = self.anywhere[~among(self.anywhere, evidence.x)][:1_000]
+        self.hopeful, self.gain = self._hopeful(rng)
+
+    def _hopeful(self, rng: np.random.Generator) -> tuple[Array, float]:
+        """Points with a high criterion, from a swarm that starts at the best of many, and the highest."""
+        belief, domain = self.survey.belief, self.domain
+
+        def loss(x: Array) -> tuple[Array, Array]:
+            score = np.where(among(x, self.evidence.x), -np.inf, self.criterion(belief.at(x)))
+            return -score[:, None], domain.problem.exact_breach(x)
+
+        start = np.vstack([self.near[:400], self.anywhere])
+        evaluations = len(start) + 1_500 + 100 * min(domain.dims, 20)
+        history = domain.search(
+            loss, evaluations, rng, start, predicted_equalities(belief), particles=100
+        ).history
+        rows = np.flatnonzero(history.violation == 0)
+        rows = rows[np.argsort(history.f[rows, 0], kind="stable")]
+        x = domain.codes(history.x[rows])
+        # The best point of each neighbourhood, so that a batch is not one point many times.
+        keep = distinct_rows(np.round(domain.unit(x) * 25))[:500]
+        return x[keep], -float(history.f[rows[0], 0]) if len(rows) else -np.inf
+
+    @property
+    def calm(self) -> bool:
+        """No call is expected to improve the best designs by a worthwhile amount."""
+        return bool(self.gain < self.negligible)
+
+    def _strain(self, x: Array, std: Array) -> Array:
+        """For each point, the largest ratio of a checked quantity's standard deviation to its tolerance."""
+        yardstick, problem = self.survey.yardstick, self.domain.problem
+        y = self.survey.belief.surrogate.mean(x)
+        with np.errstate(invalid="ignore"):
+            change = yardstick.checked(problem, x, y + np.eye(y.shape[1])[:, None] * std) - yardstick.checked(
+                problem, x, y
+            )
+        return np.nan_to_num(np.linalg.norm(change, axis=0) / yardstick.tolerance, nan=1e6).max(axis=1)
+
+    def readiness(self) -> float:
+        """At most 1 where the surrogate looks fit to pass; the larger, the further from it.
+
+        It takes the worse of two signs: the latest fresh errors round the best designs against half the
+        tolerance, and the surrogate's own count of likely misses.
+        """
+        if not len(self.near):
+            return 0.0
+        evidence, yardstick, problem = self.evidence, self.survey.yardstick, self.domain.problem
+        fresh = np.isin(evidence.roles, ("refine", "designs", "population")) & evidence.ok
+        rows = np.flatnonzero(fresh & np.isfinite(evidence.expected).all(axis=1))[-_STREAK:]
+        if len(rows) < min(_STREAK, len(self.near)):
+            return np.inf
+        truth, expected = (
+            yardstick.checked(problem, evidence.x[rows], y[rows]) for y in (evidence.y, evidence.expected)
+        )
+        seen = np.nan_to_num(np.abs(truth - expected) / yardstick.tolerance, nan=np.inf).max()
+        strain = self._strain(self.near, self.survey.belief.outputs(self.near).std) + 1e-12
+        factors = np.geomspace(0.1, 100, 61)
+        # Real errors have heavier tails than normal ones, hence the 1.5.
+        misses = erfc(factors[:, None] / (1.5 * np.sqrt(2) * strain)).mean(axis=1)
+        return max(2 * float(seen), float(factors[misses < 3e-4].min(initial=np.inf)))
+
+    def batch(self, size: int, pending: Array, refine: float) -> list[Proposal]:
+        """Up to `size` new points, of which a share `refine` sharpens the surrogate round the best designs."""
+        parts = (pending, self.near, self.hopeful, self.anywhere[:300])
+        pool = Pool(self.survey.belief, np.vstack(parts))
+        part = np.repeat(np.arange(len(parts)), [len(x) for x in parts])
+        for row in range(len(pending)):
+            pool.take(row)
+        strain = self._strain(pool.x, pool.std) / (
+            pool.std / self.survey.yardstick.tolerance[: pool.std.shape[1]]
+        ).max(axis=1)
+        criterion, chosen, count = self.criterion, [], len(self.evidence.x) + len(pending)
+        for i in range(count, count + size):
+            look, row, role = pool.look, None, "refine"
+            score = criterion(look)
+            calm = np.where(pool.open, score, -np.inf).max(initial=-np.inf) < self.negligible
+            # Once nothing is expected to improve, one call in four still looks where none has been.
+            if (i % 4 > 0 if calm else int((i + 1) * refine) > int(i * refine)) and refine:
+                ratio = (pool.std / self.survey.yardstick.tolerance[: pool.std.shape[1]]).max(axis=1)
+                row = pool.best(np.where(part == 1, strain * ratio, -np.inf))
+            if row is None and not (calm and i % 2 == 0):
+                row, role = pool.best(score), "improve"
+            if row is None:
+                rows = np.flatnonzero(pool.open & (look.clearance >= WORTH_TRYING))
+                taken = np.vstack([self.domain.unit(self.evidence.x), pool.u[~pool.open]])
+                far = farthest_points(pool.u[rows], taken, 1)
+                if not len(far):
+                    break
+                row, role = int(rows[far[0]]), "explore"
+            if (look.g[row] <= 0).all():
+                criterion = criterion.including(look.f[row])
+            pool.take(row)
+            chosen.append(Proposal(pool.x[row], role))
+        return chosen

@@ -1,0 +1,85 @@
+"""What a study found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+from sciml_opt.certification.certificate import Certificate
+from sciml_opt.evaluation.journal import Call
+from sciml_opt.problem.study import Study
+from sciml_opt.problem.variables import Value
+
+if TYPE_CHECKING:
+    from sciml_opt.surrogates.surrogate import Surrogate
+
+
+class Stop(StrEnum):
+    CONVERGED = "converged"
+    BUDGET = "budget"
+    EXHAUSTED = "exhausted"
+
+    @property
+    def explanation(self) -> str:
+        return {
+            Stop.CONVERGED: "The search converged: no further call was expected to improve the result.",
+            Stop.BUDGET: "The search had used its part of the budget. A larger budget continues it.",
+            Stop.EXHAUSTED: "The search ran out of allowed designs that it had not evaluated.",
+        }[self]
+
+
+@dataclass(frozen=True)
+class Design:
+    """Values are in the user's own sign and units. They are rigorous if `verified`, else predicted."""
+
+    variables: Mapping[str, Value]
+    objectives: Mapping[str, float]
+    outputs: Mapping[str, float]
+    verified: bool
+
+
+@dataclass(frozen=True)
+class Calls:
+    """`search + certificate` is every call made; `failed` counts those among them that gave no value."""
+
+    search: int
+    certificate: int
+    failed: int
+
+    @property
+    def total(self) -> int:
+        return self.search + self.certificate
+
+
+@dataclass(frozen=True)
+class Violation:
+    """The design that came closest to being feasible, and by how much it breaks each constraint."""
+
+    variables: Mapping[str, Value]
+    constraints: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Result:
+    stopped: Stop
+    calls: Calls
+    # The best design, or a well-spread front. Empty where nothing is feasible.
+    designs: tuple[Design, ...]
+    # None where none was asked for.
+    certificate: Certificate | None
+    # Each certificate round: the error that it spent, the calls that it planned and made, and its verdict.
+    rounds: tuple[Mapping[str, Any], ...]
+    # Why calls failed, and how many did for each reason.
+    failures: Mapping[str, int]
+    least_violation: Violation | None
+    notes: tuple[str, ...]
+    study: Study = field(repr=False)
+    surrogate: "Surrogate | None" = field(repr=False)
+    # Up to 5,000 feasible near-optimal designs, as predicted; and every finished call.
+    region: tuple[Design, ...] = field(repr=False)
+    history: tuple[Call, ...] = field(repr=False)
+
+    @property
+    def ok(self) -> bool:
+        """There is a design, and the certificate passed or none was asked for."""
+        return bool(self.designs) and (self.certificate is None or self.certificate.passed)

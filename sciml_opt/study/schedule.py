@@ -1,0 +1,81 @@
+"""How the budget is shared between the search and the certificate's rounds."""
+
+import math
+from dataclasses import dataclass
+
+from sciml_opt.certification.bounds import Claim, error_share
+from sciml_opt.optimizers.cspso import FRONT_SIZE
+from sciml_opt.problem.study import Study
+from sciml_opt.study.frozen import LEAST_FRONT
+
+
+@dataclass(frozen=True)
+class Schedule:
+    study: Study
+    dims: int
+    # Calls made so far, those among them for certificates, and the rounds opened.
+    spent: int
+    certified: int
+    rounds: int
+
+    @property
+    def left(self) -> int:
+        return max(self.study.run.budget - self.spent, 0)
+
+    @property
+    def allowance(self) -> int:
+        """The most calls that a round could take now."""
+        cap = self.study.certificate.calls
+        return self.left if cap is None else max(min(self.left, cap - self.certified), 0)
+
+    @property
+    def initial(self) -> int:
+        """The size of the first sample."""
+        budget = self.study.run.budget
+        return min(
+            max(4 * self.dims + 2, 8), max(budget // 3, self.dims + 2, 5), math.ceil(0.6 * budget) + 1, budget
+        )
+
+    @property
+    def thorough(self) -> int:
+        """Calls that a search needs before its own word that it has converged is believed."""
+        return min(10 * self.dims + 4, 5 * self.dims + 50)
+
+    @property
+    def error(self) -> float:
+        """The chance of a false pass that the next round may take."""
+        return (1 - self.study.certificate.confidence) * error_share(self.rounds + 1)
+
+    def round_cost(self, front: int = FRONT_SIZE) -> int:
+        """The most calls that the next round takes to pass with no miss, for a front of this size."""
+        problem, coverage = self.study.problem, self.study.certificate.coverage
+        cost = math.ceil(math.log(min(self.error, 0.24)) / math.log(coverage))
+        if len(problem.objectives) > 1:
+            cost += Claim(front, 0, coverage, self.error).draws_needed()
+        return int(min(cost, max(problem.size - self.spent, 0)))
+
+    @property
+    def can_certify(self) -> bool:
+        return self.allowance >= self.round_cost(LEAST_FRONT)
+
+    def reserve(self, readiness: float) -> int:
+        """Calls that the search must leave, given how near the surrogate is to passing (1 is near enough)."""
+        for cost, near_enough in ((self.round_cost(), 1.5), (self.round_cost(LEAST_FRONT), 4.0)):
+            if (
+                readiness <= near_enough
+                and cost <= self.allowance
+                and self.spent + self.left - cost >= self.thorough
+            ):
+                return cost
+        # No pass is in sight. A short look still tells the user how far the surrogate can be trusted.
+        budget = self.study.run.budget
+        return min(budget // 10, 30, self.allowance) if budget - 30 >= max(self.thorough, 70) else 0
+
+    def batch(self, readiness: float) -> int:
+        """Points from one fit. Batches grow with the data, as each new point changes the fit less."""
+        size = max(self.spent // (8 if len(self.study.problem.objectives) > 1 else 16), 1)
+        # A batch stops at each cost, so that the next step can still choose to open a round.
+        stops = (self.round_cost(), self.round_cost(LEAST_FRONT)) if self.can_certify else ()
+        return min(
+            [size] + [self.left - stop for stop in (*stops, self.reserve(readiness)) if stop < self.left]
+        )

@@ -1,0 +1,46 @@
+"""Fitting a study's surrogate to its calls."""
+
+import numpy as np
+import torch
+
+from sciml_opt.problem.study import Study
+from sciml_opt.study.domain import Domain
+from sciml_opt.study.evidence import Evidence
+from sciml_opt.study.frozen import Frozen
+from sciml_opt.study.survey import Designs, best_evaluated
+from sciml_opt.study.yardstick import Yardstick
+from sciml_opt.surrogates.base import choose_device
+from sciml_opt.surrogates.fitting import recipe_for
+from sciml_opt.surrogates.surrogate import Surrogate
+
+
+class Trainer:
+    def __init__(self, study: Study, domain: Domain) -> None:
+        self.study, self.domain = study, domain
+        self.recipe, self.device = recipe_for(study.run.surrogate), choose_device(study.run.device)
+
+    def fit(self, evidence: Evidence, previous: Surrogate | None) -> Surrogate:
+        u, y, seed = self.domain.unit(evidence.x[evidence.ok]), evidence.y[evidence.ok], self.study.run.seed
+        if previous is not None and len(previous.y) == len(y):
+            return previous
+        earlier = previous.models if previous else [None] * y.shape[1]
+        models = tuple(
+            self.recipe.fit(u, column, seed=seed, device=self.device, previous=model)
+            for column, model in zip(y.T, earlier, strict=True)
+        )
+        return Surrogate(self.domain.columns, evidence.problem.outputs, models, y)
+
+    def restore(self, saved: bytes | None) -> Surrogate | None:
+        parts = {"kernel": getattr(self.recipe, "kernel", None), "mean": getattr(self.recipe, "trend", None)}
+        own = {name: part if isinstance(part, torch.nn.Module) else None for name, part in parts.items()}
+        return (
+            None
+            if saved is None
+            else Surrogate.from_bytes(saved, "The journal's surrogate", self.device, own)
+        )
+
+    def without_surrogate(self, evidence: Evidence, rng: np.random.Generator) -> Frozen:
+        """The result where too few calls succeeded to fit anything."""
+        none = Designs(evidence.x[:0], evidence.y[:0], evidence.ok[:0])
+        yardstick = Yardstick.measure(evidence, self.study.certificate.tolerance, none.x, none.y)
+        return Frozen(best_evaluated(evidence, yardstick), yardstick, none, {})
