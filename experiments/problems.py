@@ -48,7 +48,11 @@ def case(name, seed, **settings):
     if name in PAPER:
         study = so.Study.from_file(MODELS / name / "study.toml", seed=seed, **settings)
         reference, best = PAPER[name]
-        return Case(study, PythonModel.load(study.model, study.folder), lambda f: moocore.hypervolume(f, ref=reference) / best)
+        return Case(
+            study,
+            PythonModel.load(study.model, study.folder),
+            lambda f: moocore.hypervolume(f, ref=reference) / best,
+        )
     problem, score = _pymoo(name)
 
     def model(**x):
@@ -60,7 +64,8 @@ def case(name, seed, **settings):
         model,
         {f"x{j}": {"bounds": pair} for j, pair in enumerate(zip(problem.xl, problem.xu, strict=True))},
         minimize=[f"f{i}" for i in range(problem.n_obj)],
-        subject_to=[f"g{i} <= 0" for i in range(problem.n_ieq_constr)] + [f"h{i} == 0" for i in range(problem.n_eq_constr)],
+        subject_to=[f"g{i} <= 0" for i in range(problem.n_ieq_constr)]
+        + [f"h{i} == 0" for i in range(problem.n_eq_constr)],
         **{"budget": int(name.split(":")[2]), "seed": seed} | settings,
     )
     return Case(study, PythonModel(model, ""), score)

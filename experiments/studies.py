@@ -61,7 +61,9 @@ def main():
     settings = {"budget": args.budget} if args.budget else {}
     jobs = [(name, args.first_seed + seed, settings) for name in names for seed in range(args.seeds)]
 
-    print("| problem | passed (first time) | false | median score | worst | search calls | most for a first pass | seconds |")
+    print(
+        "| problem | passed (first time) | false | median score | worst | search calls | most for a first pass | seconds |"
+    )
     print("|---" * 8 + "|")
     with ProcessPoolExecutor(args.processes, get_context("spawn")) as pool:
         for name, group in groupby(pool.map(run, jobs), key=lambda row: row["name"]):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import erfcx, log_ndtr, ndtr
 
 from sciml_opt.arrays import Array
-from sciml_opt.infill.belief import Outlook
+from sciml_opt.infill.belief import MARGIN, Outlook
 from sciml_opt.infill.failures import WORTH_TRYING
 from sciml_opt.optimizers.pareto import nondominated, thin, worst_gap
 
@@ -39,7 +39,7 @@ class Improvement:
             return cls(front, scale)
         gaps = worst_gap(front / scale, front / scale)
         np.fill_diagonal(gaps, np.inf)
-        return cls(front, scale, 1.5 * float(np.quantile(gaps.min(axis=0), 0.9)))
+        return cls(front, scale, 2 * float(np.quantile(gaps.min(axis=0), 0.95)))
 
     def including(self, f: Array) -> Self:
         return replace(self, front=np.vstack([self.front, f]))
@@ -53,6 +53,9 @@ class Improvement:
                 f, sd, front = look.f / self.scale, look.down[:, :m] / self.scale, self.front / self.scale
                 # The member of the front that an optimistic outcome would beat least decides the gain.
                 gap = front[worst_gap(sd - f, -front).argmin(axis=1)] - f
-                gap = np.minimum(gap, np.maximum(sd, gap - self.resolution))
+                if m > 1:
+                    # A point that is surely feasible can be returned as predicted, so only its doubt is at stake.
+                    sure = (look.g + MARGIN * look.up[:, m:] <= 0).all(axis=1, keepdims=True)
+                    gap = np.minimum(gap, np.where(sure, sd, np.maximum(sd, gap - self.resolution)))
                 score = score + (np.log(sd) + log_h(gap / sd)).max(axis=1)
         return np.where((look.clearance >= WORTH_TRYING) & ~np.isnan(score), score, -np.inf)

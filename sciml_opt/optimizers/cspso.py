@@ -11,6 +11,7 @@ from sciml_opt.optimizers.front import search_front
 from sciml_opt.optimizers.history import Function, History, Recorder, Repair
 from sciml_opt.optimizers.minima import Sliding, search_minima
 from sciml_opt.optimizers.pareto import nondominated, spread
+from sciml_opt.optimizers.slsqp import descend
 from sciml_opt.optimizers.space import Space
 
 FRONT_SIZE = 200
@@ -99,8 +100,12 @@ def cspso(
     particles: int | None = None,
     repair: Repair | None = None,
     front_size: int = FRONT_SIZE,
+    finish: bool = False,
 ) -> Found:
-    """Minimise `function` in at most `evaluations` rows. `start` holds points worth trying first."""
+    """Minimise `function` in at most `evaluations` rows. `start` holds points worth trying first.
+
+    `finish` adds a descent by SLSQP from a single objective's best point, on top of the evaluations.
+    """
     evaluate, sliding = Recorder(function, space, evaluations, repair), sliding or Sliding()
     size = particles or int(np.clip(evaluations // 125, 20, 500))
     u = rng.random((size, space.dims))
@@ -112,6 +117,9 @@ def cspso(
         minima = search_minima(
             evaluate, sliding, rng, first.u[np.lexsort((first.f[:, 0], first.breach))], particles
         )
+        if finish:
+            evaluate.budget += 60 * (2 * space.dims + 1)
+            descend(evaluate, minima.u[0])
 
     history = evaluate.history()
     rows = np.flatnonzero(history.violation == 0)

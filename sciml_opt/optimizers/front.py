@@ -104,7 +104,9 @@ class _Swarm:
             kind == _NUDGE, first - np.where(rng.random((size, 1)) < 0.5, second, leader), far - farther
         )
         donor = np.where(
-            kind == _SWAP, far + 0.02 * rng.standard_normal(far.shape) * (far - leader), leader + factor * step
+            kind == _SWAP,
+            far + 0.02 * rng.standard_normal(far.shape) * (far - leader),
+            leader + factor * step,
         )
         rate = np.array([0, 0.97, 1, 0.2, 0.5, 0])[kind]
         trial = cross(leader, donor, rate, rng)

@@ -68,6 +68,11 @@ class Recorder:
     def left(self) -> int:
         return self.budget - self.used
 
+    @property
+    def latest(self) -> tuple[Array, Array]:
+        """The objectives and constraints of the last batch."""
+        return self._batches[-1][1:3]
+
     def __call__(self, u: Array, window: Index | int = 0) -> Points:
         """Rows past the budget are not evaluated, and come back as the worst possible points."""
         n = min(len(u), self.left)

@@ -113,15 +113,17 @@ class _Swarms:
 
 
 class _Search:
-    def __init__(self, evaluate: Recorder, sliding: Sliding, rng: np.random.Generator) -> None:
+    def __init__(
+        self, evaluate: Recorder, sliding: Sliding, rng: np.random.Generator, particles: int | None
+    ) -> None:
         self.evaluate, self.sliding, self.rng = evaluate, sliding, rng
-        self.dims, self.windows = evaluate.space.dims, 0
+        self.dims, self.windows, self.particles = evaluate.space.dims, 0, particles
 
-    def whole_box(self, start: Array | None, particles: int | None) -> Points:
+    def whole_box(self, start: Array | None) -> Points:
         """One swarm that shrinks as it closes in. It may take most of the budget, if it keeps gaining."""
         budget = int(0.9 * self.evaluate.left)
-        size = particles or int(np.clip(min(12 * self.dims + 16, budget / 40), 8, 300))
-        last = particles or min(size, max(10, self.dims + 4))
+        size = self.particles or int(np.clip(min(12 * self.dims + 16, budget / 40), 8, 300))
+        last = self.particles or min(size, max(10, self.dims + 4))
         seeds = None if start is None else start[None, : size // 2]
         swarm = _Swarms(self, np.full((1, self.dims), 0.5), 1.0, size, seeds)
         # Takahama's epsilon level: early on, a small breach is no handicap, which opens thin feasible regions.
@@ -144,7 +146,7 @@ class _Search:
         steps = 2 * self.sliding.patience + 5 * self.dims
         grid = np.array(list(itertools.product((0.25, 0.5, 0.75), repeat=self.dims if self.dims <= 3 else 0)))
         count = min((self.evaluate.left - reserve) // (size * steps), 200)
-        if count < 1:
+        if count < 1 or count * size < (self.particles or 0) / 2:
             return known[:0]
         if self.windows == 1 and self.dims <= 3:
             centres, width = self.rng.permutation(grid)[:count], 0.5
@@ -167,6 +169,7 @@ class _Search:
         """A small window round each minimum. One that is still on the move was no minimum."""
         size = 8 + min(2 * self.dims, 30)
         minima = minima[: max(budget // (size * 25), 1)]
+        size = max(size, (self.particles or 0) // len(minima))
         if budget < 2 * size:
             return minima
         swarms = _Swarms(self, minima.u, 2 * self.sliding.extent, size, minima.u[:, None])
@@ -210,8 +213,8 @@ def search_minima(
     evaluate: Recorder, sliding: Sliding, rng: np.random.Generator, start: Array | None, particles: int | None
 ) -> Points:
     """The minima found, best first."""
-    search = _Search(evaluate, sliding, rng)
-    minima = search.whole_box(start, particles)
+    search = _Search(evaluate, sliding, rng, particles)
+    minima = search.whole_box(start)
     reserve = evaluate.budget // 4
     while evaluate.left > reserve:
         before = evaluate.used

@@ -33,7 +33,12 @@ def cross(parent: Array, donor: Array, rate: Array | float, rng: np.random.Gener
 def mutate(x: Array, unordered: Mask, rng: np.random.Generator) -> Array:
     """Shift one variable by a step of random order of magnitude; the largest steps, and categories, are drawn afresh."""
     size = 10 ** rng.uniform(-2, -0.3, (*x.shape[:-1], 1))
-    return cross(x, np.where(unordered | (size > 0.3), rng.random(x.shape), x + size * rng.standard_normal(x.shape)), 0, rng)
+    return cross(
+        x,
+        np.where(unordered | (size > 0.3), rng.random(x.shape), x + size * rng.standard_normal(x.shape)),
+        0,
+        rng,
+    )
 
 
 def confine(x: Array, parent: Array, box: Box, rng: np.random.Generator) -> Array:

@@ -52,8 +52,8 @@ def optimize(
                 return np.empty((len(x), 0))
             return as_matrix(given(x.copy()), f"The result of {name} for {len(x)} points", rows=len(x)).copy()
 
-        excess = np.abs(call(equalities, "equalities")) - EQUALITY_TOLERANCE
-        return call(f, "f"), np.hstack([call(constraints, "constraints"), excess])
+        values, g, h = call(f, "f"), call(constraints, "constraints"), call(equalities, "equalities")
+        return values, np.hstack([g, h - EQUALITY_TOLERANCE, -h - EQUALITY_TOLERANCE])
 
     return cspso(
         function,

@@ -183,35 +183,37 @@ class Loop:
             self.study.certificate.tolerance,
             np.reshape(progress.start, (-1, evidence.x.shape[1])),
         )
-        stop = Stop.BUDGET
+        stop: Stop | None = Stop.BUDGET
         if schedule.left:
             survey = Survey.take(self.domain, evidence, surrogate, tolerance, _STEP_SWARM, start, rng)
             proposer = Proposer(self.domain, evidence, survey, rng)
-            start, readiness = proposer.best, proposer.readiness()
-            calm = progress.calm + 1 if proposer.calm else 0
-            self.progress = replace(progress, calm=calm, start=start.tolist())
-            # With one objective and no certificate in reach, accuracy away from the optimum buys nothing.
-            refining = proposer.several or schedule.can_certify
-            converged = calm >= _CALM_STEPS and schedule.spent >= schedule.thorough * (
-                1 if len(survey.front) else 2
-            )
-            log.debug("%d calls: log gain %.1f, readiness %.2f", schedule.spent, proposer.gain, readiness)
-            if converged and (readiness <= 1 or not refining):
-                stop = Stop.CONVERGED
-            elif schedule.left > (schedule.reserve(readiness) if len(survey.front) else 0):
-                share = refining * (0.5 if proposer.several else 0.2)
-                batch = proposer.batch(schedule.batch(readiness), evidence.x[:0], share)
-                points = [(p.role, p.x) for p in batch] or [
-                    ("explore", x) for x in self.domain.fill(1, evidence.x, rng)
-                ]
-                if self._queue(points):
-                    return
-                stop = Stop.EXHAUSTED
+            start = np.vstack([proposer.best, proposer.hopeful[:20]])
+            self.progress = replace(progress, calm=(progress.calm + 1) * proposer.calm, start=start.tolist())
+            stop = self._search(proposer, schedule, rng)
+        if stop is None:
+            return
         survey = Survey.take(self.domain, evidence, surrogate, tolerance, _FINAL_SWARM, start, rng)
         coverage, ample = self.study.certificate.coverage, schedule.rounds > 0
         self._freeze(
             Frozen.of(survey, evidence, coverage, schedule.error, schedule.allowance, ample, rng), stop
         )
+
+    def _search(self, proposer: Proposer, schedule: Schedule, rng: np.random.Generator) -> Stop | None:
+        """Queue the next batch, or say why the search ends here."""
+        x, readiness, feasible = proposer.evidence.x, proposer.readiness(), len(proposer.survey.front) > 0
+        log.debug("%d calls: log gain %.1f, %s, %r", schedule.spent, proposer.gain, readiness, self.surrogate)
+        # With one objective and no certificate in reach, accuracy away from the optimum buys nothing.
+        refine = 0.5 if proposer.several else 0.2 * schedule.can_certify
+        spare = schedule.left - feasible * schedule.reserve(readiness)
+        settled = self.progress.calm >= _CALM_STEPS and schedule.spent >= schedule.thorough * (2 - feasible)
+        converged = settled and (readiness.ready or not refine)
+        batch = proposer.last_word() if spare == 1 or (converged and spare) else []
+        if not batch and (converged or not spare):
+            return Stop.CONVERGED if converged else Stop.BUDGET
+        size = min(schedule.batch(readiness), max(spare - (not proposer.several), 1))
+        batch = batch or proposer.batch(size, x[:0], refine)
+        points = [(p.role, p.x) for p in batch] or [("explore", row) for row in self.domain.fill(1, x, rng)]
+        return None if self._queue(points) else Stop.EXHAUSTED
 
     def _queue(self, points: list[tuple[str, Array]]) -> bool:
         if points:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.special import erfc
 
 from sciml_opt.arrays import Array, distinct_rows
@@ -10,9 +11,9 @@ from sciml_opt.infill.batch import Pool
 from sciml_opt.infill.failures import WORTH_TRYING
 from sciml_opt.infill.improvement import Improvement
 from sciml_opt.optimizers.pareto import thin
-from sciml_opt.sampling.latin import farthest_points
 from sciml_opt.study.domain import Domain, among
 from sciml_opt.study.evidence import Evidence
+from sciml_opt.study.schedule import Readiness
 from sciml_opt.study.survey import Survey, best_evaluated, objectives, predicted_equalities
 
 # An expected gain under this share of the yardstick's reach is not worth a call: one objective, several.
@@ -74,69 +75,109 @@ class Proposer:
         """No call is expected to improve the best designs by a worthwhile amount."""
         return bool(self.gain < self.negligible)
 
-    def _strain(self, x: Array, std: Array) -> Array:
+    def _strain(self, x: Array) -> Array:
         """For each point, the largest ratio of a checked quantity's standard deviation to its tolerance."""
-        yardstick, problem = self.survey.yardstick, self.domain.problem
-        y = self.survey.belief.surrogate.mean(x)
+        yardstick, problem, y = self.survey.yardstick, self.domain.problem, self.survey.belief.outputs(x)
+        moved = y.mean + np.eye(y.mean.shape[1])[:, None] * y.std
         with np.errstate(invalid="ignore"):
-            change = yardstick.checked(problem, x, y + np.eye(y.shape[1])[:, None] * std) - yardstick.checked(
-                problem, x, y
-            )
+            change = yardstick.checked(problem, x, moved) - yardstick.checked(problem, x, y.mean)
         return np.nan_to_num(np.linalg.norm(change, axis=0) / yardstick.tolerance, nan=1e6).max(axis=1)
 
-    def readiness(self) -> float:
-        """At most 1 where the surrogate looks fit to pass; the larger, the further from it.
-
-        It takes the worse of two signs: the latest fresh errors round the best designs against half the
-        tolerance, and the surrogate's own count of likely misses.
-        """
+    def readiness(self) -> Readiness:
         if not len(self.near):
-            return 0.0
+            return Readiness(0.0, 0.0)
         evidence, yardstick, problem = self.evidence, self.survey.yardstick, self.domain.problem
-        fresh = np.isin(evidence.roles, ("refine", "designs", "population")) & evidence.ok
-        rows = np.flatnonzero(fresh & np.isfinite(evidence.expected).all(axis=1))[-_STREAK:]
-        if len(rows) < min(_STREAK, len(self.near)):
-            return np.inf
-        truth, expected = (
-            yardstick.checked(problem, evidence.x[rows], y[rows]) for y in (evidence.y, evidence.expected)
-        )
-        seen = np.nan_to_num(np.abs(truth - expected) / yardstick.tolerance, nan=np.inf).max()
-        strain = self._strain(self.near, self.survey.belief.outputs(self.near).std) + 1e-12
         factors = np.geomspace(0.1, 100, 61)
         # Real errors have heavier tails than normal ones, hence the 1.5.
-        misses = erfc(factors[:, None] / (1.5 * np.sqrt(2) * strain)).mean(axis=1)
-        return max(2 * float(seen), float(factors[misses < 3e-4].min(initial=np.inf)))
+        misses = erfc(factors[:, None] / (1.5 * np.sqrt(2) * (self._strain(self.near) + 1e-12))).mean(axis=1)
+        expected = float(factors[misses < 3e-4].min(initial=np.inf))
+
+        fresh = np.isin(evidence.roles, ("refine", "check", "designs", "population")) & evidence.ok
+        rows = np.flatnonzero(fresh & np.isfinite(evidence.expected).all(axis=1))[-_STREAK:]
+        if len(rows) < min(_STREAK, len(self.near)):
+            return Readiness(expected, np.inf)
+        truth, guess = (
+            yardstick.checked(problem, evidence.x[rows], y[rows]) for y in (evidence.y, evidence.expected)
+        )
+        errors = np.nan_to_num(np.abs(truth - guess) / yardstick.tolerance, nan=1e6)
+        return Readiness(expected, 2 * float(errors.max()))
+
+    def last_word(self) -> list[Proposal]:
+        """With one objective, the predicted optimum, unless it was just tried or promises nothing."""
+        evidence, front = self.evidence, self.survey.front
+        if self.several or not len(front) or front.verified[0] or evidence.roles[-1] == "best":
+            return []
+        gain = self.criterion.front.min(initial=np.inf) - objectives(evidence, front)[0, 0]
+        return [Proposal(front.x[0], "best")] if gain > 1e-7 * self.survey.yardstick.reach[0] else []
 
     def batch(self, size: int, pending: Array, refine: float) -> list[Proposal]:
         """Up to `size` new points, of which a share `refine` sharpens the surrogate round the best designs."""
         parts = (pending, self.near, self.hopeful, self.anywhere[:300])
         pool = Pool(self.survey.belief, np.vstack(parts))
-        part = np.repeat(np.arange(len(parts)), [len(x) for x in parts])
+        near = np.repeat(np.arange(len(parts)), [len(x) for x in parts]) == 1
+        tolerance = self.survey.yardstick.tolerance[: pool.std.shape[1]]
+        strain = np.where(near, self._strain(pool.x) / (pool.std / tolerance).max(axis=1), -np.inf)
+        gaps = _Gaps(self, pool)
         for row in range(len(pending)):
             pool.take(row)
-        strain = self._strain(pool.x, pool.std) / (
-            pool.std / self.survey.yardstick.tolerance[: pool.std.shape[1]]
-        ).max(axis=1)
-        criterion, chosen, count = self.criterion, [], len(self.evidence.x) + len(pending)
-        for i in range(count, count + size):
-            look, row, role = pool.look, None, "refine"
+            gaps.fill(row)
+
+        criterion, chosen = self.criterion, []
+        refined = int(np.isin(self.evidence.roles, ("refine", "check")).sum())
+        for i in len(self.evidence.x) + len(pending) + np.arange(size):
+            look = pool.look
             score = criterion(look)
             calm = np.where(pool.open, score, -np.inf).max(initial=-np.inf) < self.negligible
-            # Once nothing is expected to improve, one call in four still looks where none has been.
-            if (i % 4 > 0 if calm else int((i + 1) * refine) > int(i * refine)) and refine:
-                ratio = (pool.std / self.survey.yardstick.tolerance[: pool.std.shape[1]]).max(axis=1)
-                row = pool.best(np.where(part == 1, strain * ratio, -np.inf))
-            if row is None and not (calm and i % 2 == 0):
-                row, role = pool.best(score), "improve"
+            # The choices in order of preference. A surrogate can be sure and wrong, so every other
+            # refinement, and once all is calm one call in five, goes by distance instead of by its doubts.
+            choices = [
+                ("improve", score),
+                ("explore", np.where(look.clearance >= WORTH_TRYING, gaps.anywhere, -np.inf)),
+            ]
+            if calm and (refine or i % 2):
+                choices.reverse()
+            if refine and (i % 5 > 0 if calm else int((i + 1) * refine) > int(i * refine)):
+                sharpen = [
+                    ("refine", strain * (pool.std / tolerance).max(axis=1)),
+                    ("check", np.where(near, gaps.among_best, -np.inf)),
+                ]
+                choices.insert(0, sharpen[refined % 2])
+                refined += 1
+            picks = ((role, pool.best(scores)) for role, scores in choices)
+            role, row = next(((role, row) for role, row in picks if row is not None), ("", None))
             if row is None:
-                rows = np.flatnonzero(pool.open & (look.clearance >= WORTH_TRYING))
-                taken = np.vstack([self.domain.unit(self.evidence.x), pool.u[~pool.open]])
-                far = farthest_points(pool.u[rows], taken, 1)
-                if not len(far):
-                    break
-                row, role = int(rows[far[0]]), "explore"
+                break
             if (look.g[row] <= 0).all():
                 criterion = criterion.including(look.f[row])
             pool.take(row)
+            gaps.fill(row)
             chosen.append(Proposal(pool.x[row], role))
         return chosen
+
+
+class _Gaps:
+    """Each candidate's distance from the nearest call: in the design space, and as the goal sees it."""
+
+    def __init__(self, proposer: Proposer, pool: Pool) -> None:
+        evidence, reach = proposer.evidence, proposer.survey.yardstick.reach
+        called = proposer.domain.unit(evidence.x)
+        f = evidence.problem.terms(evidence.x, evidence.y)[:, : len(reach)]
+        # Steep ends of a front are short in the design space and long among the objectives.
+        weight = proposer.several / reach
+        self.u, self.joint = (
+            pool.u,
+            np.nan_to_num(np.hstack([pool.u / 2, pool.look.f * weight]), posinf=0, neginf=0),
+        )
+        self.anywhere = KDTree(called).query(self.u)[0]
+        self.among_best = KDTree(
+            np.nan_to_num(np.hstack([called / 2, f * weight]), posinf=0, neginf=0)
+        ).query(self.joint)[0]
+        # The returned designs count double: they are tested first, and a call there also verifies one.
+        self.worth = 1 + among(pool.x, proposer.best)
+        self.among_best *= self.worth
+
+    def fill(self, row: int) -> None:
+        self.anywhere = np.minimum(self.anywhere, np.linalg.norm(self.u - self.u[row], axis=1))
+        self.among_best = np.minimum(
+            self.among_best, self.worth * np.linalg.norm(self.joint - self.joint[row], axis=1)
+        )

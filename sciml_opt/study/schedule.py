@@ -10,6 +10,19 @@ from sciml_opt.study.frozen import LEAST_FRONT
 
 
 @dataclass(frozen=True)
+class Readiness:
+    """Two signs of whether a surrogate would pass. Each is the factor by which its errors look too large."""
+
+    # From its own standard deviations round the best designs, and from the latest fresh errors there.
+    expected: float
+    seen: float
+
+    @property
+    def ready(self) -> bool:
+        return max(self.expected, self.seen) <= 1
+
+
+@dataclass(frozen=True)
 class Schedule:
     study: Study
     dims: int
@@ -58,20 +71,19 @@ class Schedule:
     def can_certify(self) -> bool:
         return self.allowance >= self.round_cost(LEAST_FRONT)
 
-    def reserve(self, readiness: float) -> int:
-        """Calls that the search must leave, given how near the surrogate is to passing (1 is near enough)."""
-        for cost, near_enough in ((self.round_cost(), 1.5), (self.round_cost(LEAST_FRONT), 4.0)):
-            if (
-                readiness <= near_enough
-                and cost <= self.allowance
-                and self.spent + self.left - cost >= self.thorough
-            ):
+    def reserve(self, readiness: Readiness) -> int:
+        """Calls that the search must leave, given how near the surrogate is to passing."""
+        # A full front needs a fair chance. At the last moment for any pass, a slim one will do: a round that
+        # misses ends early, and its calls become training data.
+        fair, slim = readiness.expected <= 2.5 and readiness.seen <= 4, readiness.expected <= 6
+        for cost, chance in ((self.round_cost(), fair), (self.round_cost(LEAST_FRONT), slim)):
+            if chance and cost <= self.allowance and self.spent + self.left - cost >= self.thorough:
                 return cost
         # No pass is in sight. A short look still tells the user how far the surrogate can be trusted.
         budget = self.study.run.budget
         return min(budget // 10, 30, self.allowance) if budget - 30 >= max(self.thorough, 70) else 0
 
-    def batch(self, readiness: float) -> int:
+    def batch(self, readiness: Readiness) -> int:
         """Points from one fit. Batches grow with the data, as each new point changes the fit less."""
         size = max(self.spent // (8 if len(self.study.problem.objectives) > 1 else 16), 1)
         # A batch stops at each cost, so that the next step can still choose to open a round.

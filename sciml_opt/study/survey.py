@@ -99,6 +99,7 @@ class Survey:
             predicted_equalities(belief),
             particles=particles,
             front_size=1,
+            finish=True,
         )
         history, x = found.history, domain.codes(found.history.x)
         fresh = ~among(x, evidence.x)

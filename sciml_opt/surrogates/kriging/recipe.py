@@ -112,21 +112,19 @@ class Kriging(Recipe):
         left_open = (choice == "auto" for choice in (self.kernel, self.trend, self.additive, self.warp))
         search = Search(few, base, device, *left_open)
 
-        fits: list[Fit] = []
-        searched = n
+        best, searched = None, n
         if previous is not None:
-            fits.append(Posterior(many, previous.structure, device).descend(previous.values, 25))
+            best = Posterior(many, previous.structure, device).descend(previous.values, 25)
             # A model that needs noise where it needed none has been contradicted by the new rows.
-            noisier = fits[0].values.get("nugget", [0])[0] > previous.values.get("nugget", [0])[0] + 4
-            exact = previous.structure.degree > base.degree
-            if n < _REGROWTH * previous.searched and not (noisier or exact) and np.isfinite(fits[0].loss):
+            noise = [values.get("nugget", [-np.inf])[0] for values in (best.values, previous.values)]
+            noisier = noise[0] > max(noise[1] + 4, -20)
+            if n < _REGROWTH * previous.searched and not noisier and np.isfinite(best.loss):
                 searched = previous.searched
-        if searched == n:
-            found = search.run()
-            fits.append(
-                found
-                if len(few.v) == n
-                else Posterior(many, found.structure, device).descend(found.values, 30)
-            )
-        best = min(fits, key=search.score)
+        if best is None or searched == n:
+            if len(few.v) == len(many.v):
+                best = search.run(best)
+            else:
+                found = search.run()
+                found = Posterior(many, found.structure, device).descend(found.values, 30)
+                best = min(found, best or found, key=search.score)
         return Posterior(many, best.structure, device).without_needless_nugget(best), searched

@@ -1,9 +1,7 @@
 """Choosing a structure from the data: each addition must earn its parameters in likelihood."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -27,19 +25,15 @@ class Search:
     open_additive: bool
     open_warps: bool
 
-    def run(self) -> Fit:
-        steps: list[tuple[bool, Callable[[Fit], Fit]]] = [
-            (self.open_kernel, self._other_kernel),
-            (self.open_warps, self._warp_output),
-            (self.open_warps, self._warp_inputs),
-            (self.open_additive, self._additive),
-            (self.open_trend, self._trend),
-        ]
-        fit = self._cold(self.base)
-        for wanted, step in steps:
-            fit = step(fit) if wanted else fit
-        changed = replace(fit.structure, kernel=self.base.kernel) != self.base
-        return self._other_kernel(fit) if changed and self.open_kernel else fit
+    def run(self, known: Fit | None = None) -> Fit:
+        """`known` is a rival from elsewhere, such as a warm start."""
+        first = self._other_kernel(self._cold()) if self.open_kernel else self._cold()
+        fit = self._trend(self._additive(self._warp_inputs(self._warp_output(first))))
+        fit = fit if known is None else self._better(fit, known)
+        if fit.structure.additive and self.open_additive or fit is known:
+            # A part that did not pay on its own may pay beside those that came after it.
+            fit = self._warp_inputs(self._warp_output(fit))
+        return self._other_kernel(fit) if self.open_kernel and fit is not first else fit
 
     def score(self, fit: Fit) -> float:
         """The loss plus a charge for each part that the plainest model does without."""
@@ -52,12 +46,12 @@ class Search:
     def _posterior(self, structure: Structure) -> Posterior:
         return Posterior(self.data, structure, self.device)
 
-    def _cold(self, structure: Structure, **given: Any) -> Fit:
-        posterior, d = self._posterior(structure), self.data.u.shape[1]
-        starts: list[Values] = [{"nugget": np.array([nugget]), **given} for nugget in (-9.0, -3.0)]
-        if isinstance(structure.kernel, str):
+    def _cold(self) -> Fit:
+        posterior, d = self._posterior(self.base), self.data.u.shape[1]
+        starts: list[Values] = [{"nugget": np.array([nugget])} for nugget in (-9.0, -3.0)]
+        if isinstance(self.base.kernel, str):
             sizes = typical_lengthscale(d) + np.array([-1.2, -0.3, 0.6])
-            starts = [{"kernel": np.full(d, size), "nugget": np.array([-6.0]), **given} for size in sizes]
+            starts = [{"kernel": np.full(d, size), "nugget": np.array([-6.0])} for size in sizes]
         return posterior.descend(posterior.best_of(starts).values)
 
     def _better(self, fit: Fit, rival: Fit) -> Fit:
@@ -80,7 +74,8 @@ class Search:
 
     def _warp_output(self, fit: Fit) -> Fit:
         n, d = self.data.u.shape
-        if n < d + 4 or self.data.repeats or self.data.noise is not None:
+        noisy = self.data.repeats or self.data.noise is not None
+        if not self.open_warps or fit.structure.warp_output or n < d + 4 or noisy:
             return fit
         structure = replace(fit.structure, warp_output=True)
         posterior = self._posterior(structure)
@@ -94,7 +89,7 @@ class Search:
 
     def _warp_inputs(self, fit: Fit) -> Fit:
         n, d = self.data.u.shape
-        if n < 2 * d + 4:
+        if not self.open_warps or fit.structure.warp_inputs or n < 2 * d + 4:
             return fit
         return self._better(
             fit, self._posterior(replace(fit.structure, warp_inputs=True)).descend(fit.values)
@@ -102,7 +97,7 @@ class Search:
 
     def _additive(self, fit: Fit) -> Fit:
         n, d = self.data.u.shape
-        if d == 1 or n < 3 * d + 3 or fit.structure.kernel not in PROFILES:
+        if not self.open_additive or d == 1 or n < 3 * d + 3 or fit.structure.kernel not in PROFILES:
             return fit
         posterior = self._posterior(replace(fit.structure, additive=True))
         joint, plain = fit.values["kernel"], np.full(d, typical_lengthscale(d))
@@ -120,7 +115,7 @@ class Search:
 
     def _trend(self, fit: Fit) -> Fit:
         n, d = self.data.u.shape
-        for degree in (1, 2):
+        for degree in (1, 2) if self.open_trend else ():
             if n >= terms(d, degree) + 3 + degree:
                 # The plain structure is probed as well, since a warp hides an exact polynomial.
                 for structure in dict.fromkeys(replace(s, degree=degree) for s in (self.base, fit.structure)):
