@@ -1,5 +1,7 @@
 """Choosing several points from a pool, each as if the earlier ones had been evaluated."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sciml_opt.arrays import Array, Mask
@@ -14,7 +16,7 @@ class Pool:
         problem, u = belief.problem, encode(belief.surrogate.columns, x)
         self.x, self.u = x, u
         self.open: Mask = np.ones(len(x), dtype=bool)
-        self._look, self._std = belief.at(x), belief.outputs(x).std
+        self._look, self._std = belief.at(x), belief.outputs(x)[1]
         self._ahead = [model.lookahead(u) for model in belief.surrogate.models]
         self._share = np.ones_like(self._std)
         names = [o.expression.names for o in problem.objectives] + [c.names for c in problem.constraints]
@@ -33,10 +35,8 @@ class Pool:
 
     @property
     def look(self) -> Outlook:
-        weight = self._uses * np.ones(len(self._ahead))
-        return self._look.shrunk(
-            np.sqrt(self._share**2 @ weight.T / np.maximum(weight.sum(axis=1), 1)) + 1e-12
-        )
+        weight = self._uses / np.maximum(self._uses.sum(axis=1, keepdims=True), 1)
+        return replace(self._look, share=np.sqrt(self._share**2 @ weight.T) + 1e-12)
 
     def best(self, score: Array) -> int | None:
         """The open row with the highest finite score."""

@@ -1,14 +1,14 @@
 """What the surrogate believes about the goal's terms: objectives first, then constraints."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from sciml_opt.arrays import Array, Index
+from sciml_opt.arrays import Array
 from sciml_opt.infill.failures import SAFE, FailureMap
 from sciml_opt.problem.problem import Problem
-from sciml_opt.surrogates.base import Estimate
+from sciml_opt.surrogates.base import SPREAD, mean_and_std
 from sciml_opt.surrogates.inputs import encode
 from sciml_opt.surrogates.surrogate import Surrogate
 
@@ -17,19 +17,23 @@ from sciml_opt.surrogates.surrogate import Surrogate
 MARGIN = 3.5
 
 
+# A warp or an expression bends a normal distribution, so it is traced at these standard deviations.
+_LEVELS = np.array([1, 2.2, MARGIN, 7])
+
+
 @dataclass(frozen=True)
 class Outlook:
-    """For each point: its terms, how far they fall and rise at one standard deviation, and its clearance
-    from failures. An equality's term is its distance beyond the band that it aims for."""
+    """For each point: its terms, and its clearance from failures. An equality's term is its distance beyond
+    the band that the search aims for."""
 
     value: Array
-    down: Array
-    up: Array
     clearance: Array
     objectives: int
-
-    def __getitem__(self, rows: Index) -> Self:
-        return replace(self, **{k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)})
+    # (levels, points, terms): how far each term falls, and rises, at each of _LEVELS.
+    falls: Array
+    rises: Array
+    # The share of that uncertainty which is left once the points already chosen have been evaluated.
+    share: Array | float = 1.0
 
     @property
     def f(self) -> Array:
@@ -39,8 +43,29 @@ class Outlook:
     def g(self) -> Array:
         return self.value[:, self.objectives :]
 
-    def shrunk(self, share: Array) -> Self:
-        return replace(self, down=self.down * share, up=self.up * share)
+    @property
+    def down(self) -> Array:
+        return self.falls[0] * self.share
+
+    @property
+    def up(self) -> Array:
+        return self.rises[0] * self.share
+
+    @property
+    def margin(self) -> Array:
+        return (self.rises[2] * self.share)[:, self.objectives :]
+
+    def locate(self, gap: Array) -> tuple[Array, Array]:
+        """How many standard deviations each term is from value + gap, and the size of one there."""
+        steps = np.where(gap < 0, self.falls, self.rises)
+        widths = np.diff(_LEVELS, prepend=0)[:, None, None]
+        slopes = np.maximum(np.diff(steps, axis=0, prepend=0) / widths, 1e-6 * steps[0])
+        starts = np.cumsum(slopes * widths, axis=0) - slopes * widths
+        distance = np.abs(gap)
+        piece = (distance >= starts[1:]).sum(axis=0)[None]
+        slope, start = (np.take_along_axis(table, piece, axis=0)[0] for table in (slopes, starts))
+        score = np.append(0, _LEVELS)[piece[0]] + (distance - start) / slope
+        return np.clip(np.sign(gap) * score / self.share, -1e50, 1e50), slope * self.share
 
 
 @dataclass(frozen=True)
@@ -54,22 +79,36 @@ class Belief:
     aim: Array
     failures: FailureMap | None
 
-    def outputs(self, x: Array, spread: set[int] | None = None) -> Estimate:
-        raw = self.surrogate.estimate(x, spread)
-        round_off = 1e-10 * np.abs(raw.mean) + 1e-10 * np.abs(np.median(self.surrogate.y, axis=0)) + 1e-100
-        return Estimate(raw.mean, raw.down * self.inflation + round_off, raw.up * self.inflation + round_off)
+    def outputs(self, x: Array) -> tuple[Array, Array]:
+        """Predictions and their standard deviations."""
+        mean, std = mean_and_std(self.surrogate.quantiles(x, np.outer(SPREAD, self.inflation)))
+        return mean, std + self._round_off(mean)
+
+    @cached_property
+    def _size(self) -> Array:
+        return np.abs(np.median(self.surrogate.y, axis=0))
+
+    def _round_off(self, y: Array) -> Array:
+        return 1e-10 * (np.abs(y) + self._size) + 1e-100
 
     def at(self, x: Array, spread: set[int] | None = None) -> Outlook:
-        problem, y, m = self.problem, self.outputs(x, spread), len(self.problem.objectives)
-        value = problem.terms(x, y.mean)
+        """`spread` limits the work to the uncertainty of those outputs."""
+        problem, m, count = self.problem, len(self.problem.objectives), len(self.problem.outputs)
+        moving = list(range(count) if spread is None else spread)
+        levels = np.concatenate([[0], -_LEVELS, _LEVELS])
+        y = self.surrogate.quantiles(x, np.outer(levels, self.inflation * np.isin(np.arange(count), moving)))
+        y += levels[:, None, None] * self._round_off(y[0])
+        value = problem.terms(x, y[0])
+        squares = np.full((2, len(_LEVELS), *value.shape), 1e-200)
         # Each output in turn moves down and up, which carries its uncertainty through any expression.
-        one = np.eye(len(problem.outputs))[:, None]
         with np.errstate(invalid="ignore", over="ignore"):
-            change = problem.terms(x, y.mean + np.stack([-one * y.down, one * y.up])) - value
-            change = np.where(np.isfinite(change), change, np.abs(value))
-            down, up = (np.linalg.norm(np.maximum(sign * change, 0).max(axis=0), axis=0) for sign in (-1, 1))
+            for k in moving:
+                change = problem.terms(x, np.where(np.arange(count) == k, y[1:], y[0])) - value
+                change = np.where(np.isfinite(change), change, np.abs(value)).reshape(squares.shape)
+                squares[0] += np.minimum(change.min(axis=0), 0) ** 2
+                squares[1] += np.maximum(change.max(axis=0), 0) ** 2
         value[:, m:] = np.where(problem.equalities, np.abs(value[:, m:]) - self.aim, value[:, m:])
-        return Outlook(value, down + 1e-100, up + 1e-100, self.clearance(x), m)
+        return Outlook(value, self.clearance(x), m, *np.sqrt(squares))
 
     def clearance(self, x: Array) -> Array:
         if self.failures is None:
@@ -81,6 +120,5 @@ class Belief:
         problem = self.problem
         spread = problem.columns_of(name for constraint in problem.constraints for name in constraint.names)
         look = self.at(x, spread)
-        risk = MARGIN * look.up[:, look.objectives :]
-        g = look.g + np.maximum(risk - (self.band - self.aim), 0)
+        g = look.g + np.maximum(look.margin - (self.band - self.aim), 0)
         return look.f, np.column_stack([g, SAFE - look.clearance, problem.exact_breach(x)])

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import erfcx, log_ndtr, ndtr
 
 from sciml_opt.arrays import Array
-from sciml_opt.infill.belief import MARGIN, Outlook
+from sciml_opt.infill.belief import Outlook
 from sciml_opt.infill.failures import WORTH_TRYING
 from sciml_opt.optimizers.pareto import nondominated, thin, worst_gap
 
@@ -45,17 +45,23 @@ class Improvement:
         return replace(self, front=np.vstack([self.front, f]))
 
     def __call__(self, look: Outlook) -> Array:
-        m = look.objectives
+        m, gap = look.objectives, -look.value
         with np.errstate(all="ignore"):
-            spread = np.where(look.g > 0, look.down[:, m:], look.up[:, m:])
-            score = log_ndtr(np.clip(-look.g / spread, -1e100, 1e100)).sum(axis=1)
             if len(self.front):
                 f, sd, front = look.f / self.scale, look.down[:, :m] / self.scale, self.front / self.scale
                 # The member of the front that an optimistic outcome would beat least decides the gain.
-                gap = front[worst_gap(sd - f, -front).argmin(axis=1)] - f
+                ahead = front[worst_gap(sd - f, -front).argmin(axis=1)] - f
                 if m > 1:
-                    # A point that is surely feasible can be returned as predicted, so only its doubt is at stake.
-                    sure = (look.g + MARGIN * look.up[:, m:] <= 0).all(axis=1, keepdims=True)
-                    gap = np.minimum(gap, np.where(sure, sd, np.maximum(sd, gap - self.resolution)))
-                score = score + (np.log(sd) + log_h(gap / sd)).max(axis=1)
+                    # A point that is surely feasible can be returned as predicted: only its doubt is at stake.
+                    sure = (look.g + look.margin <= 0).all(axis=1, keepdims=True)
+                    ahead = np.minimum(ahead, np.where(sure, sd, np.maximum(sd, ahead - self.resolution)))
+                gap[:, :m] = ahead * self.scale
+            z, slope = look.locate(gap)
+            score = log_ndtr(z[:, m:]).sum(axis=1)
+            if len(self.front):
+                # Where a gain is expected already, it builds up over the whole way from the prediction.
+                slope = np.where(z > 0, gap / np.where(z > 0, z, 1), slope)[:, :m]
+                gain = np.log(slope / self.scale) + log_h(z[:, :m])
+                # No outcome is worth more than the whole scale, however wild the surrogate is out there.
+                score += np.minimum(gain, log_ndtr(z[:, :m])).max(axis=1)
         return np.where((look.clearance >= WORTH_TRYING) & ~np.isnan(score), score, -np.inf)

@@ -19,6 +19,7 @@ from sciml_opt.study.schedule import Schedule
 from sciml_opt.study.survey import Survey
 from sciml_opt.study.training import Trainer
 from sciml_opt.study.verdict import conclude
+from sciml_opt.surrogates.base import SPREAD, mean_and_std
 from sciml_opt.surrogates.surrogate import Surrogate
 from sciml_opt.threads import threads_for
 
@@ -124,8 +125,8 @@ class Loop:
     def _add(self, role: str, x: Array, round_: int = 0) -> None:
         expected = {}
         if self.surrogate is not None:
-            y = self.surrogate.estimate(x[None])
-            expected = {name: [y.mean[0, k], y.std[0, k]] for k, name in enumerate(self.problem.outputs)}
+            pairs = np.vstack(mean_and_std(self.surrogate.quantiles(x[None], SPREAD))).T.tolist()
+            expected = dict(zip(self.problem.outputs, pairs, strict=True))
         self.journal.add(role, round_, self.problem.design(x), expected)
 
     def _test(self, frozen: Frozen, schedule: Schedule) -> bool:

@@ -17,7 +17,7 @@ from sciml_opt.study.schedule import Readiness
 from sciml_opt.study.survey import Survey, best_evaluated, objectives, predicted_equalities
 
 # An expected gain under this share of the yardstick's reach is not worth a call: one objective, several.
-_NEGLIGIBLE = (1e-4, 2e-3)
+_NEGLIGIBLE = (2e-5, 2e-3)
 # Fresh points in a row that must land near their prediction before a certificate round opens.
 _STREAK = 6
 
@@ -77,10 +77,11 @@ class Proposer:
 
     def _strain(self, x: Array) -> Array:
         """For each point, the largest ratio of a checked quantity's standard deviation to its tolerance."""
-        yardstick, problem, y = self.survey.yardstick, self.domain.problem, self.survey.belief.outputs(x)
-        moved = y.mean + np.eye(y.mean.shape[1])[:, None] * y.std
+        yardstick, problem = self.survey.yardstick, self.domain.problem
+        mean, std = self.survey.belief.outputs(x)
+        moved = mean + np.eye(mean.shape[1])[:, None] * std
         with np.errstate(invalid="ignore"):
-            change = yardstick.checked(problem, x, moved) - yardstick.checked(problem, x, y.mean)
+            change = yardstick.checked(problem, x, moved) - yardstick.checked(problem, x, mean)
         return np.nan_to_num(np.linalg.norm(change, axis=0) / yardstick.tolerance, nan=1e6).max(axis=1)
 
     def readiness(self) -> Readiness:
@@ -129,14 +130,14 @@ class Proposer:
             score = criterion(look)
             calm = np.where(pool.open, score, -np.inf).max(initial=-np.inf) < self.negligible
             # The choices in order of preference. A surrogate can be sure and wrong, so every other
-            # refinement, and once all is calm one call in five, goes by distance instead of by its doubts.
+            # refinement, and once all is calm one call in seven, goes by distance instead of by its doubts.
             choices = [
                 ("improve", score),
                 ("explore", np.where(look.clearance >= WORTH_TRYING, gaps.anywhere, -np.inf)),
             ]
             if calm and (refine or i % 2):
                 choices.reverse()
-            if refine and (i % 5 > 0 if calm else int((i + 1) * refine) > int(i * refine)):
+            if refine and (i % 7 > 0 if calm else int((i + 1) * refine) > int(i * refine)):
                 sharpen = [
                     ("refine", strain * (pool.std / tolerance).max(axis=1)),
                     ("check", np.where(near, gaps.among_best, -np.inf)),

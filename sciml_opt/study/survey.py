@@ -107,10 +107,9 @@ class Survey:
         top = rows[nondominated(history.f[rows])]
         top = top[thin(history.f[top], 3_000)]
         new = x[top[fresh[top]]]
-        estimate = belief.outputs(new)
         front = Designs(
             np.vstack([known.x, new]),
-            np.vstack([known.y, estimate.mean]),
+            np.vstack([known.y, surrogate.mean(new)]),
             np.arange(len(known) + len(new)) < len(known),
         )
         front = front[nondominated(objectives(evidence, front))]

@@ -1,9 +1,9 @@
 """What every kind of surrogate provides for one output. Inputs are encoded and scaled to [0, 1]."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,17 +11,13 @@ from sciml_opt.arrays import Array
 from sciml_opt.errors import InputError
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """Predictions, and how far they fall and rise at one standard deviation; a warp makes these differ."""
+# The scores at which `quantiles` gives a prediction and its standard deviation.
+SPREAD = np.array([-1.0, 0.0, 1.0])
 
-    mean: Array
-    down: Array
-    up: Array
 
-    @property
-    def std(self) -> Array:
-        return (self.down + self.up) / 2
+def mean_and_std(quantiles: Array) -> tuple[Array, Array]:
+    """From quantiles at SPREAD. Under a warp they are the median and half the central 68% range."""
+    return quantiles[1], (quantiles[2] - quantiles[0]) / 2
 
 
 class Lookahead(ABC):
@@ -44,7 +40,8 @@ class Regressor(ABC):
     def predict(self, u: Array) -> Array: ...
 
     @abstractmethod
-    def estimate(self, u: Array) -> Estimate: ...
+    def quantiles(self, u: Array, scores: Array) -> Array:
+        """(scores, points): the prediction moved by each number of standard deviations."""
 
     @abstractmethod
     def lookahead(self, u: Array) -> Lookahead: ...

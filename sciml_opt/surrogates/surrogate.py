@@ -14,7 +14,7 @@ from sciml_opt.arrays import Array
 from sciml_opt.errors import InputError
 from sciml_opt.files import write_whole
 from sciml_opt.surrogates import storage
-from sciml_opt.surrogates.base import Estimate, Regressor, choose_device
+from sciml_opt.surrogates.base import SPREAD, Regressor, choose_device, mean_and_std
 from sciml_opt.surrogates.inputs import Column, encode, read_rows
 from sciml_opt.surrogates.kriging.model import KrigingModel
 
@@ -64,8 +64,8 @@ class Surrogate:
             return self._shaped(self.mean(x))
         mean, std = np.empty((2, len(x), len(self.models)))
         for start in range(0, len(x), _BLOCK):
-            part = self.estimate(x[start : start + _BLOCK])
-            mean[start : start + _BLOCK], std[start : start + _BLOCK] = part.mean, part.std
+            rows = slice(start, start + _BLOCK)
+            mean[rows], std[rows] = mean_and_std(self.quantiles(x[rows], SPREAD))
         return self._shaped(mean), self._shaped(std)
 
     def _shaped(self, values: Array) -> Array:
@@ -83,17 +83,14 @@ class Surrogate:
                 mean[rows, k] = model.predict(u)
         return mean
 
-    def estimate(self, x: Array, spread: set[int] | None = None) -> Estimate:
-        """`mean` with uncertainty: for every output, or to save time only for those in `spread`."""
-        found = np.zeros((3, len(x), len(self.models)))
+    def quantiles(self, x: Array, scores: Array) -> Array:
+        """(scores, rows, outputs). `scores` is (scores,), or (scores, outputs) with zeros to save time."""
+        scores = np.broadcast_to(scores.reshape(len(scores), -1), (len(scores), len(self.models)))
+        found = np.empty((len(scores), len(x), len(self.models)))
         for rows, u in self._blocks(x):
-            for k, model in enumerate(self.models):
-                if spread is None or k in spread:
-                    part = model.estimate(u)
-                    found[:, rows, k] = part.mean, part.down, part.up
-                else:
-                    found[0, rows, k] = model.predict(u)
-        return Estimate(*found)
+            for k, (model, own) in enumerate(zip(self.models, scores.T, strict=True)):
+                found[:, rows, k] = model.quantiles(u, own.copy()) if own.any() else model.predict(u)
+        return found
 
     def leave_one_out(self) -> LeaveOneOut:
         errors, std = np.full((2, *self.y.shape), np.nan)

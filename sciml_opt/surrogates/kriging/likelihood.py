@@ -13,7 +13,7 @@ from sciml_opt.surrogates.kriging.data import Data
 from sciml_opt.surrogates.kriging.kernels import Pullback
 from sciml_opt.surrogates.kriging.structure import Structure, Values
 from sciml_opt.surrogates.kriging.trend import PolynomialMean
-from sciml_opt.surrogates.kriging.warping import log_jacobian, warp_with_derivative
+from sciml_opt.surrogates.kriging.warping import log_jacobian, unwarp, warp_with_derivative
 
 # Outputs that the trend reproduces exactly leave no variance; this much keeps the logarithm finite.
 _LEAST_VARIANCE = 1e-16
@@ -36,6 +36,13 @@ class Factor:
     # C^-1 (z - trend), and (z - trend) times that.
     weights: Tensor
     misfit: float
+
+    def held_out_precision(self) -> Tensor:
+        """Dubrule's closed form: a row's leave-one-out residual is its weight over this, and its variance
+        is the process variance over this. It refits the trend, but not the kernel's parameters."""
+        solved = torch.linalg.solve_triangular(self.lower.T, self.white_basis, upper=True)
+        trend = ((solved @ self.trend_covariance) * solved).sum(1)
+        return (torch.cholesky_inverse(self.lower).diagonal() - trend).clamp_min(1e-30)
 
 
 def solve(matrix: Tensor, basis: Tensor, z: Tensor) -> Factor | None:
@@ -126,6 +133,16 @@ class Likelihood:
         if not math.isfinite(loss):
             return None
         return Evaluation(loss, factor, variance, nugget, u, z, pullback, du, dz, d_jacobian)
+
+    def held_out_error(self, values: Values) -> float:
+        """The mean absolute leave-one-out error, with any warp of the output undone."""
+        at = self.evaluate(values)
+        if at is None:
+            return math.inf
+        guess = at.z - at.factor.weights / at.factor.held_out_precision()
+        guess = guess if self.mean is None else guess + self.mean(self.u)
+        guess = unwarp(guess, self.tensor(values["output_warp"])) if "output_warp" in values else guess
+        return float((guess - self.v).abs().mean())
 
     def gradient(self, at: Evaluation, values: Values) -> Values:
         weights = at.factor.weights

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from sciml_opt.arrays import Array, Index
 from sciml_opt.errors import InputError, RunError
-from sciml_opt.surrogates.base import Estimate, Lookahead, Regressor
+from sciml_opt.surrogates.base import SPREAD, Lookahead, Regressor, mean_and_std
 from sciml_opt.surrogates.kriging.data import Data
 from sciml_opt.surrogates.kriging.likelihood import Likelihood
 from sciml_opt.surrogates.kriging.structure import Structure, Values
@@ -85,10 +85,8 @@ class KrigingModel(Regressor):
         left = prior - white.square().sum(0) + (gap * (self.factor.trend_covariance @ gap)).sum(0)
         return white, gap, left.clamp_min(0)
 
-    def _spread(self, z: Tensor, correlation: Tensor) -> Array:
-        sd = (self.variance * correlation).sqrt()
-        below, mean, above = self._output(torch.stack([z - sd, z, z + sd]))
-        return np.stack([mean, mean - below, above - mean])
+    def _quantiles(self, z: Tensor, correlation: Tensor, scores: Array) -> Array:
+        return self._output(z + torch.outer(z.new_tensor(scores), (self.variance * correlation).sqrt()))
 
     @torch.no_grad()
     def predict(self, u: Array) -> Array:
@@ -98,26 +96,22 @@ class KrigingModel(Regressor):
         return mean
 
     @torch.no_grad()
-    def estimate(self, u: Array) -> Estimate:
-        found = np.empty((3, len(u)))
+    def quantiles(self, u: Array, scores: Array) -> Array:
+        found = np.empty((len(scores), len(u)))
         for rows, block in self._blocks(u):
             points = self.warped(block)
             cross = self.kernel.forward(points, self.u)
-            found[:, rows] = self._spread(self._latent(block, cross), self.whiten(block, points, cross)[2])
-        return Estimate(*found)
+            left = self.whiten(block, points, cross)[2]
+            found[:, rows] = self._quantiles(self._latent(block, cross), left, scores)
+        return found
 
     @torch.no_grad()
     def held_out(self) -> tuple[Array, Array]:
-        """Dubrule's closed form, which refits the trend but not the kernel's parameters."""
-        factor = self.factor
-        solved = torch.linalg.solve_triangular(factor.lower.T, factor.white_basis, upper=True)
-        precision = torch.cholesky_inverse(factor.lower).diagonal()
-        precision = (precision - ((solved @ factor.trend_covariance) * solved).sum(1)).clamp_min(1e-30)
-        z = self.z - factor.weights / precision
+        precision = self.factor.held_out_precision()
+        z = self.z - self.factor.weights / precision
         if self.mean is not None:
             z = z + self.mean(torch.as_tensor(self.data.u, device=self.device))
-        spread = Estimate(*self._spread(z, 1 / precision))
-        return spread.mean[self.rows], spread.std[self.rows]
+        return mean_and_std(self._quantiles(z, 1 / precision, SPREAD)[:, self.rows])
 
     def lookahead(self, u: Array) -> Lookahead:
         return _Conditioning(self, torch.tensor(u, device=self.device))

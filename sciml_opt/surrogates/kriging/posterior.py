@@ -53,7 +53,7 @@ def _joined(priors: list[_Prior]) -> _Prior:
 def _warp_limits(v: Array) -> tuple[float, float]:
     """How far an output may be warped. Without a limit, stretching one extreme row gains without end."""
     distinct = np.unique(v)
-    k = min(max(2, len(distinct) // 10), len(distinct) - 1)
+    k = min(max(2, len(distinct) // 6), len(distinct) - 1)
     gaps = np.clip([1 - distinct[-1 - k], distinct[k]], 1e-12, 1)
     return max(math.log(gaps[0]) - 2, -12.0), min(2 - math.log(gaps[1]), 25.0)
 

@@ -33,7 +33,11 @@ class Search:
         if fit.structure.additive and self.open_additive or fit is known:
             # A part that did not pay on its own may pay beside those that came after it.
             fit = self._warp_inputs(self._warp_output(fit))
-        return self._other_kernel(fit) if self.open_kernel and fit is not first else fit
+        if self.open_kernel and fit is not first:
+            fit = self._other_kernel(fit)
+        if self.open_kernel and self.open_additive and fit.structure.kernel == "matern":
+            fit = self._probe(fit, "matern32", [(0.5, 0), (1.2, -4)])
+        return self._unwarp_if_worse(fit) if self.open_warps and fit.structure.warp_output else fit
 
     def score(self, fit: Fit) -> float:
         """The loss plus a charge for each part that the plainest model does without."""
@@ -58,13 +62,19 @@ class Search:
         return rival if self.score(rival) < self.score(fit) else fit
 
     def _other_kernel(self, fit: Fit) -> Fit:
-        """Probe the other smoothness at a few lengthscales, and descend only if it comes close."""
+        if fit.structure.kernel == "gaussian":
+            return self._probe(fit, "matern", [(0.4, 0), (1.0, -4)])
+        return self._probe(
+            fit, "gaussian" if fit.structure.kernel == "matern" else "matern", [(-0.5, 0), (-1.2, 4)]
+        )
+
+    def _probe(self, fit: Fit, kernel: str, shifts: list[tuple[float, float]]) -> Fit:
+        """Try a kernel at a few shifts of the log lengthscales and log nugget; descend if it comes close."""
         n, d = self.data.u.shape
-        rough = fit.structure.kernel == "gaussian"
-        posterior = self._posterior(replace(fit.structure, kernel="matern" if rough else "gaussian"))
+        posterior = self._posterior(replace(fit.structure, kernel=kernel))
         lengths = np.arange(len(fit.values["kernel"])) < 2 * d
         starts = []
-        for shift, nugget in ((0.4, 0), (1.0, -4)) if rough else ((-0.5, 0), (-1.2, 4)):
+        for shift, nugget in shifts:
             start = {**fit.values, "kernel": fit.values["kernel"] + shift * lengths}
             starts.append(start | ({"nugget": start["nugget"] + nugget} if "nugget" in start else {}))
         probe = posterior.best_of(starts)
@@ -86,6 +96,16 @@ class Search:
             for values in (fit.values, {"nugget": np.array([-9.0])})
         ]
         return self._better(fit, posterior.descend(posterior.best_of(starts).values))
+
+    def _unwarp_if_worse(self, fit: Fit) -> Fit:
+        """Likelihood rewards a warp for the digits that it gains on a cluster of values near one end, which
+        users do not need. So the warp must also hold its own in the output's units."""
+        posterior = self._posterior(replace(fit.structure, warp_output=False))
+        plain = posterior.descend(
+            posterior.best_of([fit.values, fit.values | {"nugget": np.array([-6.0])}]).values
+        )
+        error = self._posterior(fit.structure).likelihood.held_out_error(fit.values)
+        return plain if posterior.likelihood.held_out_error(plain.values) < error / 1.3 else fit
 
     def _warp_inputs(self, fit: Fit) -> Fit:
         n, d = self.data.u.shape
