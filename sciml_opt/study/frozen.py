@@ -31,16 +31,17 @@ class Sample:
 
 
 def _plans(
-    survey: Survey, evidence: Evidence, coverage: float, error: float, calls: int, ample: bool
+    survey: Survey, evidence: Evidence, coverage: float, error: float, calls: int, ample: int
 ) -> tuple[Designs, Plan, Plan]:
     def claim_on(designs: Designs) -> Claim:
         return Claim(len(designs), int(designs.verified.sum()), coverage, error)
 
     designs = survey.designs(evidence, FRONT_SIZE)
     returned, population = claim_on(designs), Claim(len(survey.population), 0, coverage, error)
-    for allowed in (3, 2, 1) if ample else ():
-        if returned.plan(allowed).draws + population.plan(allowed).draws <= 0.6 * calls:
-            return designs, returned.plan(allowed), population.plan(allowed)
+    for allowed in ((3, 3), (2, 2), (2, 1), (1, 1), (1, 0)):
+        plans = returned.plan(allowed[0]), population.plan(allowed[1])
+        if plans[0].draws + plans[1].draws <= ample:
+            return designs, *plans
     room = calls - population.draws_needed()
     if room < min(LEAST_FRONT, returned.draws_needed()):
         # Too few calls to pass: share them out, to show what coverage they can.
@@ -71,10 +72,10 @@ class Frozen:
         coverage: float,
         error: float,
         calls: int,
-        ample: bool,
+        ample: int,
         rng: np.random.Generator,
     ) -> Self:
-        """Plan a test of at most `calls` calls. If `ample`, it may allow misses."""
+        """Plan a test of at most `calls` calls. Up to `ample` calls, it may buy the right to a few misses."""
         designs, *plans = _plans(survey, evidence, coverage, error, calls, ample)
         predict, samples = survey.belief.surrogate.mean, {}
         # Among endless designs, a swarm with no near-optimal point has failed; it has not left nothing to test.

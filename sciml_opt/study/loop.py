@@ -15,7 +15,7 @@ from sciml_opt.study.evidence import Evidence
 from sciml_opt.study.frozen import Frozen
 from sciml_opt.study.proposals import Proposer
 from sciml_opt.study.result import Result, Stop
-from sciml_opt.study.schedule import Schedule
+from sciml_opt.study.schedule import Readiness, Schedule
 from sciml_opt.study.survey import Survey
 from sciml_opt.study.training import Trainer
 from sciml_opt.study.verdict import conclude
@@ -25,8 +25,8 @@ from sciml_opt.threads import threads_for
 
 log = logging.getLogger("sciml_opt")
 
-# Steps in a row with no worthwhile gain in sight, after which the search has converged.
-_CALM_STEPS = 3
+# Calls in a row with no worthwhile gain in sight, after which the search has converged.
+_CALM_CALLS = 5
 # Evaluations of the surrogate in a step's swarm, and in the swarm that a result is frozen from.
 _STEP_SWARM, _FINAL_SWARM = 4_000, 30_000
 
@@ -37,7 +37,8 @@ class Progress:
 
     settings: Any
     step: int = 0
-    calm: int = 0
+    # The number of calls at which the present calm began.
+    calm: int | None = None
     # The last step's best designs, from which the next swarm starts.
     start: list[list[float]] = field(default_factory=list)
     # Each certificate round so far: the error that it spent, and its verdict once it has one.
@@ -185,28 +186,37 @@ class Loop:
             np.reshape(progress.start, (-1, evidence.x.shape[1])),
         )
         stop: Stop | None = Stop.BUDGET
+        ample = 0
         if schedule.left:
             survey = Survey.take(self.domain, evidence, surrogate, tolerance, _STEP_SWARM, start, rng)
             proposer = Proposer(self.domain, evidence, survey, rng)
             start = np.vstack([proposer.best, proposer.hopeful[:20]])
-            self.progress = replace(progress, calm=(progress.calm + 1) * proposer.calm, start=start.tolist())
-            stop = self._search(proposer, schedule, rng)
+            self.progress = replace(
+                progress,
+                calm=(progress.calm or schedule.spent) if proposer.calm else None,
+                start=start.tolist(),
+            )
+            readiness = proposer.readiness()
+            stop, ample = self._search(proposer, readiness, schedule, rng), schedule.ample(readiness)
         if stop is None:
             return
         survey = Survey.take(self.domain, evidence, surrogate, tolerance, _FINAL_SWARM, start, rng)
-        coverage, ample = self.study.certificate.coverage, schedule.rounds > 0
+        coverage = self.study.certificate.coverage
         self._freeze(
             Frozen.of(survey, evidence, coverage, schedule.error, schedule.allowance, ample, rng), stop
         )
 
-    def _search(self, proposer: Proposer, schedule: Schedule, rng: np.random.Generator) -> Stop | None:
+    def _search(
+        self, proposer: Proposer, readiness: Readiness, schedule: Schedule, rng: np.random.Generator
+    ) -> Stop | None:
         """Queue the next batch, or say why the search ends here."""
-        x, readiness, feasible = proposer.evidence.x, proposer.readiness(), len(proposer.survey.front) > 0
+        x, feasible = proposer.evidence.x, len(proposer.survey.front) > 0
         log.debug("%d calls: log gain %.1f, %s, %r", schedule.spent, proposer.gain, readiness, self.surrogate)
         # With one objective and no certificate in reach, accuracy away from the optimum buys nothing.
         refine = 0.5 if proposer.several else 0.2 * schedule.can_certify
         spare = schedule.left - feasible * schedule.reserve(readiness)
-        settled = self.progress.calm >= _CALM_STEPS and schedule.spent >= schedule.thorough * (2 - feasible)
+        calm = schedule.spent - (self.progress.calm or schedule.spent)
+        settled = calm >= _CALM_CALLS and schedule.spent >= schedule.thorough * (2 - feasible)
         converged = settled and (readiness.ready or not refine)
         batch = proposer.last_word() if spare == 1 or (converged and spare) else []
         if not batch and (converged or not spare):

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 from scipy.special import erfc
 
 from sciml_opt.arrays import Array, distinct_rows
@@ -13,11 +12,12 @@ from sciml_opt.infill.improvement import Improvement
 from sciml_opt.optimizers.pareto import thin
 from sciml_opt.study.domain import Domain, among
 from sciml_opt.study.evidence import Evidence
+from sciml_opt.study.gaps import Gaps
 from sciml_opt.study.schedule import Readiness
 from sciml_opt.study.survey import Survey, best_evaluated, objectives, predicted_equalities
 
 # An expected gain under this share of the yardstick's reach is not worth a call: one objective, several.
-_NEGLIGIBLE = (2e-5, 2e-3)
+_NEGLIGIBLE = (2e-5, 4e-3)
 # Fresh points in a row that must land near their prediction before a certificate round opens.
 _STREAK = 6
 
@@ -93,6 +93,7 @@ class Proposer:
         misses = erfc(factors[:, None] / (1.5 * np.sqrt(2) * (self._strain(self.near) + 1e-12))).mean(axis=1)
         expected = float(factors[misses < 3e-4].min(initial=np.inf))
 
+        suspected = Gaps(self.domain, evidence, self.survey, self.near).suspected
         fresh = np.isin(evidence.roles, ("refine", "check", "designs", "population")) & evidence.ok
         rows = np.flatnonzero(fresh & np.isfinite(evidence.expected).all(axis=1))[-_STREAK:]
         if len(rows) < min(_STREAK, len(self.near)):
@@ -101,7 +102,7 @@ class Proposer:
             yardstick.checked(problem, evidence.x[rows], y[rows]) for y in (evidence.y, evidence.expected)
         )
         errors = np.nan_to_num(np.abs(truth - guess) / yardstick.tolerance, nan=1e6)
-        return Readiness(expected, 2 * float(errors.max()))
+        return Readiness(expected, max(2 * float(errors.max()), float(np.quantile(suspected, 0.995))))
 
     def last_word(self) -> list[Proposal]:
         """With one objective, the predicted optimum, unless it was just tried or promises nothing."""
@@ -118,7 +119,7 @@ class Proposer:
         near = np.repeat(np.arange(len(parts)), [len(x) for x in parts]) == 1
         tolerance = self.survey.yardstick.tolerance[: pool.std.shape[1]]
         strain = np.where(near, self._strain(pool.x) / (pool.std / tolerance).max(axis=1), -np.inf)
-        gaps = _Gaps(self, pool)
+        gaps = Gaps(self.domain, self.evidence, self.survey, pool.x)
         for row in range(len(pending)):
             pool.take(row)
             gaps.fill(row)
@@ -133,14 +134,14 @@ class Proposer:
             # refinement, and once all is calm one call in seven, goes by distance instead of by its doubts.
             choices = [
                 ("improve", score),
-                ("explore", np.where(look.clearance >= WORTH_TRYING, gaps.anywhere, -np.inf)),
+                ("explore", np.where(look.clearance >= WORTH_TRYING, gaps.distance, -np.inf)),
             ]
             if calm and (refine or i % 2):
                 choices.reverse()
             if refine and (i % 7 > 0 if calm else int((i + 1) * refine) > int(i * refine)):
                 sharpen = [
                     ("refine", strain * (pool.std / tolerance).max(axis=1)),
-                    ("check", np.where(near, gaps.among_best, -np.inf)),
+                    ("check", np.where(near, gaps.suspected + gaps.gap, -np.inf)),
                 ]
                 choices.insert(0, sharpen[refined % 2])
                 refined += 1
@@ -154,31 +155,3 @@ class Proposer:
             gaps.fill(row)
             chosen.append(Proposal(pool.x[row], role))
         return chosen
-
-
-class _Gaps:
-    """Each candidate's distance from the nearest call: in the design space, and as the goal sees it."""
-
-    def __init__(self, proposer: Proposer, pool: Pool) -> None:
-        evidence, reach = proposer.evidence, proposer.survey.yardstick.reach
-        called = proposer.domain.unit(evidence.x)
-        f = evidence.problem.terms(evidence.x, evidence.y)[:, : len(reach)]
-        # Steep ends of a front are short in the design space and long among the objectives.
-        weight = proposer.several / reach
-        self.u, self.joint = (
-            pool.u,
-            np.nan_to_num(np.hstack([pool.u / 2, pool.look.f * weight]), posinf=0, neginf=0),
-        )
-        self.anywhere = KDTree(called).query(self.u)[0]
-        self.among_best = KDTree(
-            np.nan_to_num(np.hstack([called / 2, f * weight]), posinf=0, neginf=0)
-        ).query(self.joint)[0]
-        # The returned designs count double: they are tested first, and a call there also verifies one.
-        self.worth = 1 + among(pool.x, proposer.best)
-        self.among_best *= self.worth
-
-    def fill(self, row: int) -> None:
-        self.anywhere = np.minimum(self.anywhere, np.linalg.norm(self.u - self.u[row], axis=1))
-        self.among_best = np.minimum(
-            self.among_best, self.worth * np.linalg.norm(self.joint - self.joint[row], axis=1)
-        )

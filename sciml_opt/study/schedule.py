@@ -13,7 +13,8 @@ from sciml_opt.study.frozen import LEAST_FRONT
 class Readiness:
     """Two signs of whether a surrogate would pass. Each is the factor by which its errors look too large."""
 
-    # From its own standard deviations round the best designs, and from the latest fresh errors there.
+    # From its own standard deviations round the best designs, and from real errors there: the latest fresh
+    # ones, and those of leaving a call out.
     expected: float
     seen: float
 
@@ -59,10 +60,14 @@ class Schedule:
         """The chance of a false pass that the next round may take."""
         return (1 - self.study.certificate.confidence) * error_share(self.rounds + 1)
 
+    @property
+    def _binomial(self) -> int:
+        return math.ceil(math.log(min(self.error, 0.24)) / math.log(self.study.certificate.coverage))
+
     def round_cost(self, front: int = FRONT_SIZE) -> int:
         """The most calls that the next round takes to pass with no miss, for a front of this size."""
         problem, coverage = self.study.problem, self.study.certificate.coverage
-        cost = math.ceil(math.log(min(self.error, 0.24)) / math.log(coverage))
+        cost = self._binomial
         if len(problem.objectives) > 1:
             cost += Claim(front, 0, coverage, self.error).draws_needed()
         return int(min(cost, max(problem.size - self.spent, 0)))
@@ -82,6 +87,14 @@ class Schedule:
         # No pass is in sight. A short look still tells the user how far the surrogate can be trusted.
         budget = self.study.run.budget
         return min(budget // 10, 30, self.allowance) if budget - 30 >= max(self.thorough, 70) else 0
+
+    def ample(self, readiness: Readiness) -> int:
+        """The size up to which the next round may grow in order to allow misses."""
+        if self.rounds:
+            return max(int(0.6 * self.allowance), min(self.allowance, self.round_cost() + 60))
+        # A first round stays within twice the population's sample, and does not grow where errors are tiny.
+        doubtful = max(readiness.expected, readiness.seen) > 0.1
+        return min(self.allowance, 2 * self._binomial) * doubtful
 
     def batch(self, readiness: Readiness) -> int:
         """Points from one fit. Batches grow with the data, as each new point changes the fit less."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import moocore
@@ -123,6 +124,11 @@ class Survey:
         if evidence.problem.size == np.inf:
             near = near[distinct_rows(np.round(domain.unit(x[near]) / _GRAIN))]
         return cls(belief, yardstick, front, x[near])
+
+    @cached_property
+    def held_out(self) -> Array:
+        """The surrogate's leave-one-out errors."""
+        return self.belief.surrogate.leave_one_out().errors
 
     def designs(self, evidence: Evidence, most: int) -> Designs:
         """What the study would return: a well-spread front, or the best design that has been evaluated."""
