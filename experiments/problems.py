@@ -19,11 +19,11 @@ PAPER = {
     "dtlz2": ((1.1, 1.1, 1.1), 1.1**3 - np.pi / 6),
 }
 # From pymoo, as name:variables:budget.
-OTHERS = (
-    "srn::300 tnk::350 osy::400 truss2d::350 welded_beam::400 carside::400 ctp1::350 zdt1:5:350 zdt2:4:350 "
-    "dtlz7:4:400 c2dtlz2:3:400 kursawe::400 pressure_vessel::250 cantilevered_beam::250 g4::250 g6::200 "
-    "g7::300 g8::250 g9::300 g11::200 g24::200 himmelblau::200 rosenbrock:3:250 ackley:3:250"
-).split()
+OTHERS = """
+    srn::300 tnk::350 osy::400 truss2d::350 welded_beam::400 carside::400 ctp1::350 zdt1:5:350 zdt2:4:350
+    dtlz7:4:400 c2dtlz2:3:400 kursawe::400 pressure_vessel::250 cantilevered_beam::250 g4::250 g6::200
+    g7::300 g8::250 g9::300 g11::200 g24::200 himmelblau::200 rosenbrock:3:250 ackley:3:250
+"""
 
 
 @dataclass

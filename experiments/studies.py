@@ -57,7 +57,9 @@ def main():
     parser.add_argument("--budget", type=int)
     parser.add_argument("--processes", type=int, default=2)
     args = parser.parse_args()
-    names = [name for key in args.problems for name in {"paper": PAPER, "others": OTHERS}.get(key, [key])]
+    names = [
+        name for key in args.problems for name in {"paper": PAPER, "others": OTHERS.split()}.get(key, [key])
+    ]
     settings = {"budget": args.budget} if args.budget else {}
     jobs = [(name, args.first_seed + seed, settings) for name in names for seed in range(args.seeds)]
 

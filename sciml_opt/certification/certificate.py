@@ -20,7 +20,7 @@ class Verdict(StrEnum):
 def misses(truth: Array, predicted: Array, tolerance: Array) -> Mask:
     """Rows that are out of tolerance in any column. A value that is not finite is a miss."""
     with np.errstate(invalid="ignore"):
-        return ~(np.abs(truth - predicted) <= tolerance).all(axis=1)
+        return ~np.all(np.abs(truth - predicted) <= tolerance, axis=1)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import dis
 import functools
 import hashlib
 import inspect
+import itertools
 import site
 import sysconfig
 import textwrap
@@ -15,7 +16,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 import numpy as np
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-_MUTATORS = {"append", "add", "extend", "update", "insert", "pop", "setdefault", "clear", "remove"}
+_MUTATORS = ("append", "add", "extend", "update", "insert", "pop", "setdefault", "clear", "remove")
 
 
 def _digest(parts: list[str]) -> str:
@@ -65,16 +66,16 @@ def of_callable(model: object) -> str:
 
     Whatever they write to, such as a counter or a log, is state rather than model, and is left out.
     """
-    walk = _Walk(set(), True)
-    walk.visit(model)
-    settled = _Walk(walk.written, "[]" not in walk.written)
-    settled.visit(model)
-    return _digest(settled.parts)
+    first = _Walk(set())
+    first.visit(model)
+    second = _Walk(first.written)
+    second.visit(model)
+    return _digest(second.parts)
 
 
 class _Walk:
-    def __init__(self, written: set[str], containers: bool) -> None:
-        self.written, self.containers = written, containers
+    def __init__(self, written: set[str]) -> None:
+        self.written = written
         self.parts: list[str] = []
         self.seen: dict[int, object] = {}
 
@@ -85,12 +86,12 @@ class _Walk:
         if id(value) in self.seen:
             return
         self.seen[id(value)] = value
-        if isinstance(value, tuple) or (self.containers and isinstance(value, list)):
+        if isinstance(value, tuple | list):
             for item in value:
                 self.visit(item)
-        elif isinstance(value, dict) and self.containers:
+        elif isinstance(value, dict):
             self.visit(tuple(value.items()))
-        elif isinstance(value, np.ndarray) and self.containers and value.dtype != object:
+        elif isinstance(value, np.ndarray) and value.dtype != object:
             self.parts.append(hashlib.sha256(value.tobytes()).hexdigest())
         elif isinstance(value, functools.partial):
             self.visit((value.func, value.args, tuple(value.keywords.items())))
@@ -125,11 +126,14 @@ class _Walk:
             return
         steps = list(_instructions(code))
         self.written |= {s.argval for s in steps if s.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")}
-        if _changes_outer_container(steps):
-            self.written.add("[]")
+        self.written |= {a.argval for a, b in itertools.pairwise(steps) if b.argval in _MUTATORS}
         try:
-            self.parts.append(_code_only(ast.parse(textwrap.dedent(inspect.getsource(code)))))
-        except (OSError, SyntaxError):  # typed at a prompt, or a lambda inside a longer statement
+            if code.co_name == "<lambda>":  # its source is the whole line that it stands in
+                raise SyntaxError
+            tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
+            self.parts.append(_code_only(tree))
+            self.written |= _stored_in(tree)
+        except (OSError, SyntaxError):  # a lambda, or a function typed at a prompt
             self.parts += [
                 f"{s.opname} {s.argval if isinstance(s.argval, str | float | int) else ''}" for s in steps
             ]
@@ -139,17 +143,14 @@ class _Walk:
         self.visit((function.__defaults__, tuple((function.__kwdefaults__ or {}).items())))
 
 
-def _changes_outer_container(steps: list[dis.Instruction]) -> bool:
-    """Whether an item is stored in, or a mutating method called on, something that is not a local."""
-    for i, step in enumerate(steps):
-        if step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval in _MUTATORS:
-            if not steps[i - 1].opname.startswith("LOAD_FAST"):
-                return True
-        elif step.opname in ("STORE_SUBSCR", "STORE_SLICE") and not steps[i - 2].opname.startswith(
-            "LOAD_FAST"
-        ):
-            return True
-    return False
+def _stored_in(tree: ast.AST) -> set[str]:
+    """The names of containers that have an item assigned."""
+    stores = (
+        n.value for n in ast.walk(tree) if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Store)
+    )
+    return {
+        getattr(node, "id", None) or getattr(node, "attr", "") for store in stores for node in ast.walk(store)
+    }
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

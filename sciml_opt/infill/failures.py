@@ -13,8 +13,8 @@ WORTH_TRYING, SAFE = 0.3, 1.0
 class FailureMap:
     """Clearance is about 1 beside the outermost successes, and falls through 0 on the way to the failures."""
 
-    def __init__(self, succeeded: Array, failed: Array) -> None:
-        """Both are rows of scaled inputs, and neither is empty."""
+    def __init__(self, succeeded: Array, failed: Array, rate: float = 0.0) -> None:
+        """Both are rows of scaled inputs, and neither is empty. `rate` is the share of recent calls that failed."""
         from sklearn.svm import SVC  # slow to import, and most studies never fail
 
         self.gamma = 2 / succeeded.shape[1]
@@ -24,10 +24,13 @@ class FailureMap:
         )
         self.support, self.weights = boundary.support_vectors_, boundary.dual_coef_[0]
         self.intercept = boundary.intercept_[0]
+        # The more calls have been failing, the closer to known ground the next ones stay.
+        self.caution = 1 + 12 * max(rate - 0.1, 0)
         self.succeeded, self.failed = KDTree(succeeded), KDTree(failed)
 
     def clearance(self, u: Array) -> Array:
         smooth = np.exp(-self.gamma * cdist(u, self.support, "sqeuclidean")) @ self.weights + self.intercept
         # The smooth boundary passes over a lone failure among successes, so each also keeps its own ground.
         ratio = self.failed.query(u)[0] / (self.succeeded.query(u)[0] + 1e-12)
-        return np.minimum(smooth + 1e-2, WORTH_TRYING + (SAFE - WORTH_TRYING) * (ratio - 0.6) / 0.4)
+        clearance = np.minimum(smooth + 1e-2, WORTH_TRYING + (SAFE - WORTH_TRYING) * (ratio - 0.6) / 0.4)
+        return SAFE + self.caution * (clearance - SAFE)

@@ -75,7 +75,8 @@ class _Swarm:
         rng, size, pool = self.rng, self.size, self.archive + self.elite
         if not len(self.archive):
             leaders = rng.integers(len(pool), size=(2, size)).min(axis=0)
-            return pool.u[leaders], *pool.u[rng.integers(len(pool), size=(2, size))], pool.u
+            first, second = pool.u[rng.integers(len(pool), size=(2, size))]
+            return pool.u[leaders], first, second, pool.u
         rivals = rng.integers(len(self.archive), size=(3, size))
         leaders = rivals[crowding(self.archive.f)[rivals].argmax(axis=0), np.arange(size)]
         ends = self.archive.f.argmin(axis=0)
@@ -86,7 +87,7 @@ class _Swarm:
         leaders = np.where(rng.random(size) < doubt, others, leaders)
         z = normalised(np.where(np.isfinite(pool.f), pool.f, self.archive.f[0]))
         some = rng.integers(len(pool), size=(2, size, 12))
-        nearest = sum(np.square(c[some] - c[leaders, None]) for c in z.T).argmin(axis=-1)
+        nearest = np.argmin(sum(np.square(c[some] - c[leaders, None]) for c in z.T), axis=-1)
         first, second = pool.u[np.take_along_axis(some, nearest[..., None], axis=-1)[..., 0]]
         return pool.u[leaders], first, second, pool.u
 
@@ -125,7 +126,7 @@ class _Swarm:
         keep = _survivors(both, size, self.slack * (1 - progress / 0.6) ** 4)
         survived = np.isin(np.arange(size) + len(self.elite), keep)
         self.elite = both[keep]
-        self.mix.reward(kinds, gain if gain.any() else 1e-4 * survived)
+        self.mix.reward(kinds, gain if gain.any() else np.where(survived, 1e-4, 0.0))
 
         flying = kinds == _FLY
         toss = ~_dominates(self.own, new) & (rng.random(size) < 0.5)

@@ -200,7 +200,7 @@ class _Search:
         if len(minima) == 1:
             return minima
         distance = np.linalg.norm(minima.u[1:, None] - minima.u, axis=2)
-        nearest = np.where(np.tri(*distance.shape, dtype=bool), distance, np.inf).argmin(axis=1)
+        nearest = np.where(np.tri(len(distance), len(minima)) > 0, distance, np.inf).argmin(axis=1)
         shares = np.array([0.05, 0.25, 0.5, 0.75])[:, None, None]
         way = self.evaluate(
             (minima.u[1:] + shares * (minima.u[nearest] - minima.u[1:])).reshape(-1, self.dims), -1

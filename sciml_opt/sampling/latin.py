@@ -37,7 +37,7 @@ def unit_hypercube(n: int, existing: Array, rng: np.random.Generator) -> Array:
     rank = np.minimum(scaled.astype(int), n - 1)
     slices = np.column_stack([_free_slices(column, total, n) for column in existing.T])
     points = (np.take_along_axis(slices, rank, axis=0) + scaled - rank) / total
-    return _spread(points, existing, rng) if 1 < n and total <= _MOST_SPREAD else points
+    return _spread(points, existing, rng) if n > 1 and total <= _MOST_SPREAD else points
 
 
 def _free_slices(column: Array, total: int, n: int) -> Index:

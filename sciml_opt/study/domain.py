@@ -9,6 +9,7 @@ import numpy as np
 from sciml_opt.arrays import Array, Mask, distinct_rows
 from sciml_opt.optimizers.cspso import Found, cspso
 from sciml_opt.optimizers.history import Function
+from sciml_opt.optimizers.moves import cross
 from sciml_opt.optimizers.projection import project
 from sciml_opt.optimizers.space import Space
 from sciml_opt.problem.problem import Problem
@@ -31,7 +32,8 @@ class Domain:
     def __init__(self, problem: Problem) -> None:
         self.problem, variables = problem, problem.variables
         self.space = Space(
-            *np.array([(v.lower, v.upper) for v in variables], dtype=float).T,
+            np.array([v.lower for v in variables], dtype=float),
+            np.array([v.upper for v in variables], dtype=float),
             np.array([v.integer for v in variables]),
             np.array([v.categorical for v in variables]),
         )
@@ -136,6 +138,13 @@ class Domain:
                 [x, pool[farthest_points(self.unit(pool), self.unit(np.vstack([existing, x])), n - len(x))]]
             )
         return x
+
+    def beside(self, successes: Array, existing: Array, rng: np.random.Generator) -> Array:
+        """At most one new design that differs from a success in one variable, where successes are rare."""
+        u = self.space.unit(self.searched(rng.choice(successes, 200)))
+        moved = np.clip(cross(u, u + 0.2 * rng.standard_normal(u.shape), 0, rng), 0, 1)
+        x = self.codes(self._repair(self.space.values(moved)))
+        return x[self.allowed(x) & ~among(x, existing)][:1]
 
     def least_breach(self, rng: np.random.Generator) -> Array:
         """The design that comes closest to the exact constraints."""

@@ -1,5 +1,6 @@
 """A result frozen for testing: designs, tolerances and sample, all fixed before any of it is called."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -92,6 +93,13 @@ class Frozen:
             designs, survey.yardstick, Designs(region, predict(region), np.zeros(len(region), bool)), samples
         )
 
+    @classmethod
+    def without_surrogate(cls, evidence: Evidence, tolerance: Mapping[str, float]) -> Self:
+        """The result where too few calls succeeded to fit anything."""
+        none = Designs(evidence.x[:0], evidence.y[:0], evidence.ok[:0])
+        yardstick = Yardstick.measure(evidence, tolerance, none.x, none.y)
+        return cls(best_evaluated(evidence, yardstick), yardstick, none, {})
+
     @property
     def draws(self) -> int:
         return sum(sample.plan.draws for sample in self.samples.values())
@@ -144,7 +152,8 @@ class Frozen:
         names, needed = self.yardstick.names, sum(s.plan.claim.draws_needed() for s in self.samples.values())
         widths = (len(evidence.problem.variables), len(names), len(names))
         x, predicted, observed = (
-            np.vstack([np.empty((0, w)), *(t[i] for t in tested.values())]) for i, w in enumerate(widths)
+            np.vstack([np.empty((0, w)), *(t[i] for t in tested.values())], dtype=np.float64)
+            for i, w in enumerate(widths)
         )
         verdict = joint_verdict(list(sets.values())) if sets else Verdict.INCONCLUSIVE
         tolerance = self.yardstick.tolerance
@@ -172,7 +181,7 @@ class Frozen:
 
     @classmethod
     def from_json(cls, stored: Any) -> Self:
-        def arrays(table: dict[str, Any]) -> dict[str, Any]:
+        def arrays(table: dict[str, Any]) -> Any:
             return {
                 key: np.array(v["values"], dtype=v["type"]).reshape(v["shape"])
                 if isinstance(v, dict) and "shape" in v

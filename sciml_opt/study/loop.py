@@ -75,7 +75,9 @@ class Loop:
 
     def _save(self, **changes: Any) -> None:
         self.progress = replace(self.progress, **changes)
-        self.journal.put("progress", asdict(self.progress), self.surrogate and self.surrogate.to_bytes())
+        self.journal.put(
+            "progress", asdict(self.progress), self.surrogate.to_bytes() if self.surrogate else None
+        )
 
     def _pending(self) -> list[Call]:
         return [call for call in self.journal.calls.values() if call.outcome is None]
@@ -167,18 +169,15 @@ class Loop:
         """Fit, survey, and either queue the next batch or freeze a result."""
         progress, evidence = self.progress, self._evidence()
         rng = np.random.default_rng([self.study.run.seed, progress.step])
-        successes = len(np.unique(evidence.x[evidence.ok], axis=0))
-        lacking = max(
-            schedule.initial - schedule.spent, min(self.domain.dims + 2, schedule.initial) - successes
-        )
-        if schedule.left and (lacking > 0 or successes < 2):
-            size = min(max(lacking, 1 if successes else schedule.spent // 8), schedule.left)
-            if self._queue([("initial", x) for x in self.domain.fill(size, evidence.x, rng)]):
-                return
+        successes = int(evidence.ok.sum())
+        if schedule.left and self._queue([("initial", x) for x in self._sample(evidence, schedule, rng)]):
+            return
         if successes < 2:
             self.surrogate = None
-            stop = Stop.EXHAUSTED if schedule.left else Stop.BUDGET
-            return self._freeze(self.trainer.without_surrogate(evidence, rng), stop)
+            return self._freeze(
+                Frozen.without_surrogate(evidence, self.study.certificate.tolerance),
+                Stop.EXHAUSTED if schedule.left else Stop.BUDGET,
+            )
 
         self.surrogate = surrogate = self.trainer.fit(evidence, self.surrogate)
         tolerance, start = (
@@ -206,6 +205,16 @@ class Loop:
             Frozen.of(survey, evidence, coverage, schedule.error, schedule.allowance, ample, rng), stop
         )
 
+    def _sample(self, evidence: Evidence, schedule: Schedule, rng: np.random.Generator) -> Array:
+        """The first sample, or more of it while too few calls have succeeded to fit anything."""
+        x, ok = evidence.x, evidence.ok
+        if len(x) < schedule.initial:
+            return self.domain.fill(schedule.initial - len(x), x, rng)
+        if ok.sum() >= max(min(self.domain.dims + 2, schedule.initial), 2):
+            return x[:0]
+        near = self.domain.beside(x[ok], x, rng) if ok.any() else x[:0]
+        return near if len(near) else self.domain.fill(min(len(x) // 8 + 1, schedule.left), x, rng)
+
     def _search(
         self, proposer: Proposer, readiness: Readiness, schedule: Schedule, rng: np.random.Generator
     ) -> Stop | None:
@@ -217,7 +226,7 @@ class Loop:
         spare = schedule.left - feasible * schedule.reserve(readiness)
         calm = schedule.spent - (self.progress.calm or schedule.spent)
         settled = calm >= _CALM_CALLS and schedule.spent >= schedule.thorough * (2 - feasible)
-        converged = settled and (readiness.ready or not refine)
+        converged = settled and (schedule.ready(readiness) or not refine)
         batch = proposer.last_word() if spare == 1 or (converged and spare) else []
         if not batch and (converged or not spare):
             return Stop.CONVERGED if converged else Stop.BUDGET

@@ -94,7 +94,7 @@ class Proposer:
         expected = float(factors[misses < 3e-4].min(initial=np.inf))
 
         suspected = Gaps(self.domain, evidence, self.survey, self.near).suspected
-        fresh = np.isin(evidence.roles, ("refine", "check", "designs", "population")) & evidence.ok
+        fresh = np.isin(evidence.roles, ("refine", "designs", "population")) & evidence.ok
         rows = np.flatnonzero(fresh & np.isfinite(evidence.expected).all(axis=1))[-_STREAK:]
         if len(rows) < min(_STREAK, len(self.near)):
             return Readiness(expected, np.inf)
@@ -118,37 +118,34 @@ class Proposer:
         pool = Pool(self.survey.belief, np.vstack(parts))
         near = np.repeat(np.arange(len(parts)), [len(x) for x in parts]) == 1
         tolerance = self.survey.yardstick.tolerance[: pool.std.shape[1]]
-        strain = np.where(near, self._strain(pool.x) / (pool.std / tolerance).max(axis=1), -np.inf)
+        strain = self._strain(pool.x) / (pool.std / tolerance).max(axis=1)
         gaps = Gaps(self.domain, self.evidence, self.survey, pool.x)
         for row in range(len(pending)):
             pool.take(row)
             gaps.fill(row)
 
         criterion, chosen = self.criterion, []
-        refined = int(np.isin(self.evidence.roles, ("refine", "check")).sum())
+        refined = int(np.sum(self.evidence.roles == "refine"))
+        best = among(pool.x, self.best)
         for i in len(self.evidence.x) + len(pending) + np.arange(size):
             look = pool.look
             score = criterion(look)
             calm = np.where(pool.open, score, -np.inf).max(initial=-np.inf) < self.negligible
-            # The choices in order of preference. A surrogate can be sure and wrong, so every other
-            # refinement, and once all is calm one call in seven, goes by distance instead of by its doubts.
-            choices = [
-                ("improve", score),
-                ("explore", np.where(look.clearance >= WORTH_TRYING, gaps.distance, -np.inf)),
-            ]
+            # The choices in order of preference. A surrogate can be sure and wrong, so most refinements,
+            # and once all is calm one call in seven, go by something other than its own doubts.
+            unexplored = np.where(look.clearance >= WORTH_TRYING, gaps.distance, -np.inf)
+            choices = [("improve", score), ("explore", unexplored)]
             if calm and (refine or i % 2):
                 choices.reverse()
             if refine and (i % 7 > 0 if calm else int((i + 1) * refine) > int(i * refine)):
-                sharpen = [
-                    ("refine", strain * (pool.std / tolerance).max(axis=1)),
-                    ("check", np.where(near, gaps.suspected + gaps.gap, -np.inf)),
-                ]
-                choices.insert(0, sharpen[refined % 2])
+                doubt = strain * (pool.std / tolerance).max(axis=1)
+                signs = (doubt, gaps.gap * np.where(best, 4, 1), gaps.suspected + gaps.gap)
+                choices.insert(0, ("refine", np.where(near, signs[refined % 3], -np.inf)))
                 refined += 1
-            picks = ((role, pool.best(scores)) for role, scores in choices)
-            role, row = next(((role, row) for role, row in picks if row is not None), ("", None))
-            if row is None:
+            picks = [(role, row) for role, scores in choices if (row := pool.best(scores)) is not None]
+            if not picks:
                 break
+            role, row = picks[0]
             if (look.g[row] <= 0).all():
                 criterion = criterion.including(look.f[row])
             pool.take(row)

@@ -1,7 +1,7 @@
 """How the budget is shared between the search and the certificate's rounds."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sciml_opt.certification.bounds import Claim, error_share
 from sciml_opt.optimizers.cspso import FRONT_SIZE
@@ -19,8 +19,8 @@ class Readiness:
     seen: float
 
     @property
-    def ready(self) -> bool:
-        return max(self.expected, self.seen) <= 1
+    def worst(self) -> float:
+        return max(self.expected, self.seen)
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,12 @@ class Schedule:
     def can_certify(self) -> bool:
         return self.allowance >= self.round_cost(LEAST_FRONT)
 
+    def ready(self, readiness: Readiness) -> bool:
+        """Whether to open a round by choice. One that no other could follow waits for a wider margin."""
+        retry = replace(self, rounds=self.rounds + 1).round_cost(LEAST_FRONT)
+        last_chance = self.can_certify and self.allowance < self.round_cost() + retry + 20
+        return readiness.worst <= (0.25 if last_chance else 1)
+
     def reserve(self, readiness: Readiness) -> int:
         """Calls that the search must leave, given how near the surrogate is to passing."""
         # A full front needs a fair chance. At the last moment for any pass, a slim one will do: a round that
@@ -86,14 +92,14 @@ class Schedule:
                 return cost
         # No pass is in sight. A short look still tells the user how far the surrogate can be trusted.
         budget = self.study.run.budget
-        return min(budget // 10, 30, self.allowance) if budget - 30 >= max(self.thorough, 70) else 0
+        return min(budget // 6, 30, self.allowance) if budget - 30 >= max(self.thorough, 70) else 0
 
     def ample(self, readiness: Readiness) -> int:
         """The size up to which the next round may grow in order to allow misses."""
         if self.rounds:
             return max(int(0.6 * self.allowance), min(self.allowance, self.round_cost() + 60))
         # A first round stays within twice the population's sample, and does not grow where errors are tiny.
-        doubtful = max(readiness.expected, readiness.seen) > 0.1
+        doubtful = readiness.worst > 0.1
         return min(self.allowance, 2 * self._binomial) * doubtful
 
     def batch(self, readiness: Readiness) -> int:

@@ -57,7 +57,7 @@ def believe(
     """The belief, and a first yardstick that knows of no front."""
     yardstick = Yardstick.measure(evidence, tolerance, evidence.x[:0], evidence.y[:0])
     u, ok = domain.unit(evidence.x), evidence.ok
-    failures = None if ok.all() else FailureMap(u[ok], u[~ok])
+    failures = None if ok.all() else FailureMap(u[ok], u[~ok], 1 - ok[-12:].mean())
     band = yardstick.band
     return Belief(evidence.problem, surrogate, evidence.inflation(), band, _AIM * band, failures), yardstick
 

@@ -1,14 +1,10 @@
 """Fitting a study's surrogate to its calls."""
 
-import numpy as np
 import torch
 
 from sciml_opt.problem.study import Study
 from sciml_opt.study.domain import Domain
 from sciml_opt.study.evidence import Evidence
-from sciml_opt.study.frozen import Frozen
-from sciml_opt.study.survey import Designs, best_evaluated
-from sciml_opt.study.yardstick import Yardstick
 from sciml_opt.surrogates.base import choose_device
 from sciml_opt.surrogates.fitting import recipe_for
 from sciml_opt.surrogates.surrogate import Surrogate
@@ -38,9 +34,3 @@ class Trainer:
             if saved is None
             else Surrogate.from_bytes(saved, "The journal's surrogate", self.device, own)
         )
-
-    def without_surrogate(self, evidence: Evidence, rng: np.random.Generator) -> Frozen:
-        """The result where too few calls succeeded to fit anything."""
-        none = Designs(evidence.x[:0], evidence.y[:0], evidence.ok[:0])
-        yardstick = Yardstick.measure(evidence, self.study.certificate.tolerance, none.x, none.y)
-        return Frozen(best_evaluated(evidence, yardstick), yardstick, none, {})

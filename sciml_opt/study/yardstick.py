@@ -36,6 +36,9 @@ class Yardstick:
         """`x` and `y` are the best designs as now known or predicted; there may be none."""
         problem, m, k = evidence.problem, len(evidence.problem.objectives), evidence.y.shape[1]
 
+        if not evidence.ok.any():
+            return cls(problem.outputs, np.full(k, np.nan), np.ones(m), np.ones(m), 0.0 * problem.equalities)
+
         def table(x: Array, y: Array) -> Array:
             return np.hstack([y, problem.terms(x, y)[:, :m]])
 

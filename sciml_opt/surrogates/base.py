@@ -10,7 +10,6 @@ from torch import Tensor
 from sciml_opt.arrays import Array
 from sciml_opt.errors import InputError
 
-
 # The scores at which `quantiles` gives a prediction and its standard deviation.
 SPREAD = np.array([-1.0, 0.0, 1.0])
 

@@ -59,7 +59,7 @@ def fit(
                 f"Too few rows: {name} has {rows} with a finite value, and a fit needs at least 2."
             )
     seen = x[usable.any(axis=1)]
-    names = _names(X) or [None] * x.shape[1]
+    names: list[str | None] = [*_names(X)] or [None] * x.shape[1]
     columns = tuple(map(Column, names, seen.min(axis=0).tolist(), seen.max(axis=0).tolist()))
     u = encode(columns, x)
 

@@ -17,6 +17,7 @@ from sciml_opt.surrogates import storage
 from sciml_opt.surrogates.base import SPREAD, Regressor, choose_device, mean_and_std
 from sciml_opt.surrogates.inputs import Column, encode, read_rows
 from sciml_opt.surrogates.kriging.model import KrigingModel
+from sciml_opt.threads import threads_for
 
 _KINDS = {KrigingModel.kind: KrigingModel}
 _BLOCK = 16_384
@@ -60,12 +61,13 @@ class Surrogate:
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
         """Predictions at the rows of X: (rows,) if y was flat, else (rows, outputs)."""
         x = read_rows(self.columns, X)
-        if not return_std:
-            return self._shaped(self.mean(x))
-        mean, std = np.empty((2, len(x), len(self.models)))
-        for start in range(0, len(x), _BLOCK):
-            rows = slice(start, start + _BLOCK)
-            mean[rows], std[rows] = mean_and_std(self.quantiles(x[rows], SPREAD))
+        with threads_for(len(self.y)):
+            if not return_std:
+                return self._shaped(self.mean(x))
+            mean, std = np.empty((2, len(x), len(self.models)))
+            for start in range(0, len(x), _BLOCK):
+                rows = slice(start, start + _BLOCK)
+                mean[rows], std[rows] = mean_and_std(self.quantiles(x[rows], SPREAD))
         return self._shaped(mean), self._shaped(std)
 
     def _shaped(self, values: Array) -> Array:

@@ -13,7 +13,7 @@ from sciml_opt.surrogates.kriging.data import Data
 from sciml_opt.surrogates.kriging.kernels import Pullback
 from sciml_opt.surrogates.kriging.structure import Structure, Values
 from sciml_opt.surrogates.kriging.trend import PolynomialMean
-from sciml_opt.surrogates.kriging.warping import log_jacobian, unwarp, warp_with_derivative
+from sciml_opt.surrogates.kriging.warping import Warp, log_jacobian, warp_with_derivative
 
 # Outputs that the trend reproduces exactly leave no variance; this much keeps the logarithm finite.
 _LEAST_VARIANCE = 1e-16
@@ -141,7 +141,7 @@ class Likelihood:
             return math.inf
         guess = at.z - at.factor.weights / at.factor.held_out_precision()
         guess = guess if self.mean is None else guess + self.mean(self.u)
-        guess = unwarp(guess, self.tensor(values["output_warp"])) if "output_warp" in values else guess
+        guess = Warp(self.tensor(values["output_warp"])).undo(guess) if "output_warp" in values else guess
         return float((guess - self.v).abs().mean())
 
     def gradient(self, at: Evaluation, values: Values) -> Values:

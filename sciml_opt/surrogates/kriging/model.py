@@ -17,7 +17,7 @@ from sciml_opt.surrogates.base import SPREAD, Lookahead, Regressor, mean_and_std
 from sciml_opt.surrogates.kriging.data import Data
 from sciml_opt.surrogates.kriging.likelihood import Likelihood
 from sciml_opt.surrogates.kriging.structure import Structure, Values
-from sciml_opt.surrogates.kriging.warping import unwarp, warp
+from sciml_opt.surrogates.kriging.warping import Warp
 
 # Entries in one block of the cross-covariance: small enough to stay in a CPU's cache.
 _BLOCK = {"cpu": 1 << 17, "cuda": 1 << 24}
@@ -55,7 +55,9 @@ class KrigingModel(Regressor):
         self.kernel.assign(likelihood.tensor(values["kernel"]))
         self.kernel.requires_grad_(False)
         self.trend.coefficients = at.factor.coefficients
-        self.warps = {name: likelihood.tensor(values[name]) for name in values if name.endswith("_warp")}
+        self.warps = {
+            name: Warp(likelihood.tensor(values[name])) for name in values if name.endswith("_warp")
+        }
 
     def __str__(self) -> str:
         return str(self.structure)
@@ -67,10 +69,10 @@ class KrigingModel(Regressor):
             yield slice(start, start + size), torch.tensor(u[start : start + size], device=self.device)
 
     def warped(self, u: Tensor) -> Tensor:
-        return warp(u, self.warps["input_warp"]) if "input_warp" in self.warps else u
+        return self.warps["input_warp"](u) if "input_warp" in self.warps else u
 
     def _output(self, z: Tensor) -> Array:
-        v = unwarp(z, self.warps["output_warp"]) if "output_warp" in self.warps else z
+        v = self.warps["output_warp"].undo(z) if "output_warp" in self.warps else z
         return self.data.offset + self.data.span * v.cpu().numpy()
 
     def _latent(self, u: Tensor, cross: Tensor) -> Tensor:
@@ -118,8 +120,8 @@ class KrigingModel(Regressor):
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         structure, data = self.structure, self.data
-        own = {"kernel": structure.kernel, "mean": structure.mean}
-        own = {name: module for name, module in own.items() if isinstance(module, torch.nn.Module)}
+        parts = {"kernel": structure.kernel, "mean": structure.mean}
+        own = {name: module for name, module in parts.items() if isinstance(module, torch.nn.Module)}
         settings = {
             "structure": {name: value for name, value in vars(structure).items() if name not in own},
             "own": {name: type(module).__name__ for name, module in own.items()},
@@ -156,7 +158,7 @@ class KrigingModel(Regressor):
             name: _with_state(name, kind, modules[name], group(f"{name}."))
             for name, kind in settings["own"].items()
         }
-        arrays = {name: tensors[name].numpy() for name in ("u", "v", "counts")}
+        arrays: dict[str, Any] = {name: tensors[name].numpy() for name in ("u", "v", "counts")}
         noise = tensors["noise"].numpy() if "noise" in tensors else None
         model = cls(
             Data(**arrays, **settings["data"], noise=noise),

@@ -30,7 +30,7 @@ class Search:
         first = self._other_kernel(self._cold()) if self.open_kernel else self._cold()
         fit = self._trend(self._additive(self._warp_inputs(self._warp_output(first))))
         fit = fit if known is None else self._better(fit, known)
-        if fit.structure.additive and self.open_additive or fit is known:
+        if (fit.structure.additive and self.open_additive) or fit is known:
             # A part that did not pay on its own may pay beside those that came after it.
             fit = self._warp_inputs(self._warp_output(fit))
         if self.open_kernel and fit is not first:
