@@ -39,7 +39,7 @@ def _plans(
 
     designs = survey.designs(evidence, FRONT_SIZE)
     returned, population = claim_on(designs), Claim(len(survey.population), 0, coverage, error)
-    for allowed in ((3, 3), (2, 2), (2, 1), (1, 1), (1, 0)):
+    for allowed in ((3, 3), (2, 2), (1, 2), (1, 1), (0, 1), (1, 0)):
         plans = returned.plan(allowed[0]), population.plan(allowed[1])
         if plans[0].draws + plans[1].draws <= ample:
             return designs, *plans

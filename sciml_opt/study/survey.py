@@ -92,8 +92,15 @@ class Survey:
         known = best_evaluated(evidence, yardstick)
         start = np.vstack([known.x[-200:], start])
         particles = max(evaluations // 200, 100 if len(evidence.problem.objectives) > 1 else 60)
+        grain = 1e-7 * Yardstick.measure(evidence, tolerance, known.x, known.y).reach
+
+        def cautious(x: Array) -> tuple[Array, Array]:
+            f, g = belief.cautious(x)
+            # On a front, round-off must not decide between designs that tie in one objective.
+            return np.round(f / grain) * grain if len(grain) > 1 else f, g
+
         found = domain.search(
-            belief.cautious,
+            cautious,
             evaluations,
             rng,
             start,
