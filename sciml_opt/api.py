@@ -29,6 +29,8 @@ def run(
         study = Study.from_file(study)
     if not isinstance(study, Study):
         raise InputError(f"study must be a Study or the path of a study file, not {type(study).__name__}.")
+    if not isinstance(out, str | PathLike):
+        raise InputError(f"out must be the path of a folder, not {out!r}: every call is saved there.")
     model = PythonModel.load(study.model, study.folder)
     model.check(study.problem)
     folder = Path(out).absolute()

@@ -14,14 +14,15 @@ Index = NDArray[np.intp]
 
 
 def as_array(data: Any, name: str) -> Array:
-    """NumPy, pandas, torch or nested lists as a float64 array."""
+    """NumPy, pandas, torch or nested lists as a float64 array. A masked entry is NaN."""
     if hasattr(data, "detach"):
         data = data.detach().cpu()
     try:
         array = np.asarray(data)
         if np.iscomplexobj(array):
             raise TypeError("they are complex")
-        return array.astype(np.float64, copy=False)
+        array = array.astype(np.float64, copy=False)
+        return np.where(np.ma.getmaskarray(data), np.nan, array) if np.ma.is_masked(data) else array
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold real numbers in rows of equal length: {error}") from None
 

@@ -125,7 +125,10 @@ class _Trial:
             given = self.population.iloc[rows]
         else:
             given = self.population[rows] if hasattr(self.population, "detach") else self.members[rows]
-        return as_matrix(function(given), f"The result of {name}", rows=len(rows)).copy()
+        values = as_matrix(function(given), f"The result of {name}", rows=len(rows)).copy()
+        if not values.shape[1]:
+            raise InputError(f"{name} returned no output column, so there is nothing to test.")
+        return values
 
     def observe(self) -> Array:
         observed = self._call(self.truth, "truth", self.rows) if len(self.x) else self.predicted

@@ -7,6 +7,7 @@ import hashlib
 import inspect
 import itertools
 import site
+import sys
 import sysconfig
 import textwrap
 from collections.abc import Iterator
@@ -16,6 +17,9 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 import numpy as np
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+# Objects from these libraries are data, such as an interpolant. Those from others, such as a logger, are not.
+_NUMERIC = ("types", "argparse", "collections", "numpy", "scipy", "torch", "sklearn", "sciml_opt")
+_PACKAGE = str(Path(__file__).parents[1])
 _MUTATORS = ("append", "add", "extend", "update", "insert", "pop", "setdefault", "clear", "remove")
 
 
@@ -37,12 +41,13 @@ def _code_only(tree: ast.Module) -> str:
 
 
 def of_file(path: Path, function: str) -> str:
-    """Covers the file and every module that it imports from its own folder, directly or not."""
-    return _digest([function, *_sources(path, path.parent, set())])
+    """Covers the file and every module of the user's own that it imports, directly or not."""
+    roots = dict.fromkeys((path.parent / entry).resolve() for entry in ("", *sys.path))
+    return _digest([function, *_sources(path, [root for root in roots if is_own(str(root))], set())])
 
 
-def _sources(path: Path, root: Path, seen: set[Path]) -> Iterator[str]:
-    if path in seen or not path.is_file():
+def _sources(path: Path, roots: list[Path], seen: set[Path]) -> Iterator[str]:
+    if path in seen or not path.is_file() or (seen and not is_own(str(path))):
         return
     seen.add(path)
     try:
@@ -52,12 +57,12 @@ def _sources(path: Path, root: Path, seen: set[Path]) -> Iterator[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
             level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
-            for alias in node.names:
-                folder = path.parents[min(level, len(path.parents)) - 1] if level else root
+            starts = [path.parents[min(level, len(path.parents)) - 1]] if level else roots
+            for alias, folder in itertools.product(node.names, starts):
                 for part in filter(None, f"{package}.{alias.name}".split(".")):
-                    yield from _sources(folder / f"{part}.py", root, seen)
+                    yield from _sources(folder / f"{part}.py", roots, seen)
                     folder /= part
-                    yield from _sources(folder / "__init__.py", root, seen)
+                    yield from _sources(folder / "__init__.py", roots, seen)
     yield _code_only(tree)
 
 
@@ -91,8 +96,14 @@ class _Walk:
                 self.visit(item)
         elif isinstance(value, dict):
             self.visit(tuple(value.items()))
-        elif isinstance(value, np.ndarray) and value.dtype != object:
-            self.parts.append(hashlib.sha256(value.tobytes()).hexdigest())
+        elif isinstance(value, set | frozenset):
+            self.visit(sorted(item for item in value if isinstance(item, str)))
+            self.visit(sorted(item for item in value if isinstance(item, int | float)))
+        elif hasattr(type(value), "__array__"):
+            array = np.asarray(value.detach().cpu().double() if hasattr(value, "detach") else value)
+            self.visit(
+                array.tolist() if array.dtype == object else hashlib.sha256(array.tobytes()).hexdigest()
+            )
         elif isinstance(value, functools.partial):
             self.visit((value.func, value.args, tuple(value.keywords.items())))
         elif isinstance(value, MethodType):
@@ -100,19 +111,33 @@ class _Walk:
         elif isinstance(value, FunctionType):
             self._function(value)
         elif isinstance(value, ModuleType):
-            if _is_own(file := getattr(value, "__file__", None)) and value.__name__ != "__main__":
+            if is_own(file := getattr(value, "__file__", None)) and value.__name__ != "__main__":
                 self.parts.append(of_file(Path(str(file)), ""))
         elif hasattr(value, "__wrapped__"):
             self.visit(value.__wrapped__)
         else:
-            kind = value if isinstance(value, type) else type(value)
-            methods = [f for base in kind.__mro__ for f in vars(base).values() if isinstance(f, FunctionType)]
-            own = tuple(f for f in methods if _is_own(f.__code__.co_filename) and f.__name__ != "__init__")
-            if own:
-                self.visit(own)
-                self._named(
-                    {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("__")}
-                )
+            self._object(value)
+
+    def _object(self, value: object) -> None:
+        kind = value if isinstance(value, type) else type(value)
+        self.parts.append(kind.__qualname__)
+        own = [
+            base
+            for base in kind.__mro__
+            if base.__module__ not in sys.builtin_module_names
+            and is_own(getattr(sys.modules.get(base.__module__), "__file__", ""))  # none at a prompt
+        ]
+        for base in own:
+            members = {k: getattr(v, "__func__", getattr(v, "fget", v)) for k, v in vars(base).items()}
+            self._named(
+                {k: v for k, v in members.items() if k == "__call__" or not k.startswith(("__", "_abc"))}
+            )
+        if value is not kind and (own or kind.__module__.partition(".")[0] in _NUMERIC):
+            slots = [
+                k for base in kind.__mro__ for k, v in vars(base).items() if inspect.ismemberdescriptor(v)
+            ]
+            held = {k: getattr(value, k, None) for k in slots} | getattr(value, "__dict__", {})
+            self._named({k: v for k, v in held.items() if not k.startswith("__")})
 
     def _named(self, values: dict[str, object]) -> None:
         for name in sorted(values.keys() - self.written):
@@ -120,7 +145,7 @@ class _Walk:
 
     def _function(self, function: FunctionType) -> None:
         code = function.__code__
-        if not _is_own(code.co_filename):
+        if not is_own(code.co_filename):
             self.parts.append(function.__qualname__)
             self.visit(getattr(function, "__wrapped__", None))
             return
@@ -138,8 +163,13 @@ class _Walk:
                 f"{s.opname} {s.argval if isinstance(s.argval, str | float | int) else ''}" for s in steps
             ]
         reads = {s.argval for s in steps if s.opname == "LOAD_GLOBAL"}
-        self._named({name: function.__globals__[name] for name in reads & function.__globals__.keys()})
-        self._named(dict(inspect.getclosurevars(function).nonlocals))
+        reached = {name: function.__globals__[name] for name in reads & function.__globals__.keys()}
+        reached |= inspect.getclosurevars(function).nonlocals
+        self._named(reached)
+        attributes = {s.argval for s in steps if s.opname in ("LOAD_ATTR", "LOAD_METHOD")}
+        for name in sorted(reached):
+            if isinstance(module := reached[name], ModuleType) and is_own(getattr(module, "__file__", None)):
+                self._named({key: value for key, value in vars(module).items() if key in attributes})
         self.visit((function.__defaults__, tuple((function.__kwdefaults__ or {}).items())))
 
 
@@ -160,5 +190,5 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
-def _is_own(file: str | None) -> bool:
-    return file is not None and not file.startswith((*_INSTALLED, "<frozen"))
+def is_own(file: str | None) -> bool:
+    return file is not None and not file.startswith((*_INSTALLED, _PACKAGE, "<frozen"))

@@ -85,6 +85,8 @@ class PythonModel:
 def _number(value: Any) -> float:
     """NaN for anything that is not one real number."""
     with contextlib.suppress(TypeError, ValueError, OverflowError, RuntimeError):
+        if np.ma.is_masked(value):
+            return np.nan
         return float(value.item() if hasattr(value, "item") else value)
     return np.nan
 
@@ -125,8 +127,8 @@ def _import(path: Path) -> ModuleType:
     except (Exception, SystemExit) as error:
         raise InputError(f"model.python: importing {path.name} failed with {_describe(error)}") from error
     for name in set(sys.modules) - before:
-        top = path.parent / name.partition(".")[0]
-        if str(getattr(sys.modules[name], "__file__", "")).startswith(str(top)):
+        file = str(getattr(sys.modules[name], "__file__", ""))
+        if file.endswith(".py") and fingerprint.is_own(file) and Path(file).is_relative_to(path.parent):
             _helpers.add(name)
     return module
 

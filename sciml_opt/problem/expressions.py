@@ -102,6 +102,8 @@ class _Compiler:
 
     def expression(self, tree: ast.expr) -> Expression:
         compute = self._node(tree, 0)
+        if not self.names and not np.isfinite(Expression((), None, compute)({})):
+            raise self._refuse(f"{ast.unparse(tree)!r} is not a finite number.")
         bare = tree.id if isinstance(tree, ast.Name) and self.names else None
         return Expression(tuple(self.names), bare, compute)
 

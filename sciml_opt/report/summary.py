@@ -63,6 +63,8 @@ def details(result: Result) -> list[str]:
         f"Calls: {calls.total} of a budget of {result.study.run.budget} "
         f"({calls.search} to search, {calls.certificate} to certify)."
     )
+    if calls.total > result.study.run.budget:
+        lines.append("An earlier run with a larger budget made them; this one made none.")
     if calls.failed:
         reason, count = next(iter(result.failures.items()))
         lines.append(f"{calls.failed} of them failed. Most often ({count}): {reason}")

@@ -49,6 +49,10 @@ class Proposer:
         self.anywhere = domain.candidates(1_000, rng)[:20_000]
         self.anywhere = self.anywhere[~among(self.anywhere, evidence.x)][:1_000]
         self.hopeful, self.gain = self._hopeful(rng)
+        # With a feasible design in hand but no population, the surrogate is too unsure to vouch for anything.
+        self.blind = len(front) > 0 and not len(survey.population) and evidence.problem.size == np.inf
+        if self.blind:
+            self.near = np.vstack([self.near, self.hopeful[:200]])
 
     def _hopeful(self, rng: np.random.Generator) -> tuple[Array, float]:
         """Points with a high criterion, from a swarm that starts at the best of many, and the highest."""
@@ -85,6 +89,8 @@ class Proposer:
         return np.nan_to_num(np.linalg.norm(change, axis=0) / yardstick.tolerance, nan=1e6).max(axis=1)
 
     def readiness(self) -> Readiness:
+        if self.blind:
+            return Readiness(np.inf, np.inf)
         if not len(self.near):
             return Readiness(0.0, 0.0)
         evidence, yardstick, problem = self.evidence, self.survey.yardstick, self.domain.problem
@@ -142,7 +148,7 @@ class Proposer:
                 signs = (doubt, gaps.gap * np.where(best, 4, 1), gaps.suspected + gaps.gap)
                 choices.insert(0, ("refine", np.where(near, signs[refined % 3], -np.inf)))
                 refined += 1
-            picks = [(role, row) for role, scores in choices if (row := pool.best(scores)) is not None]
+            picks = [(role, at) for role, scores in choices if (at := pool.best(scores)) is not None]
             if not picks:
                 break
             role, row = picks[0]

@@ -77,18 +77,24 @@ class Yardstick:
                 scales[objective.text] = size
         tolerance = np.array([given.get(name, TOLERANCE * size) for name, size in scales.items()])
 
-        # An equality may be off by as much as its outputs' tolerances can move it.
         rows = evidence.initial if evidence.initial.any() else evidence.ok
         at, outputs_at = evidence.x[rows], evidence.y[rows]
-        with np.errstate(invalid="ignore"):
-            moved = problem.terms(at, outputs_at + np.diag(tolerance[:k])[:, None]) - problem.terms(
-                at, outputs_at
-            )
-        band = (
-            np.median(np.nan_to_num(np.abs(moved[..., m:]), posinf=0).sum(axis=0), axis=0)
-            * problem.equalities
-        )
-        return cls(tuple(scales), tolerance, scale, reach, band)
+        residuals = problem.terms(at, outputs_at)[:, m:]
+
+        def band() -> Array:
+            """An equality may be off by as much as its outputs' tolerances can move it."""
+            with np.errstate(invalid="ignore"):
+                moved = problem.terms(at, outputs_at + np.diag(tolerance[:k])[:, None])[..., m:] - residuals
+            return np.median(np.nan_to_num(np.abs(moved), posinf=0).sum(axis=0), axis=0) * problem.equalities
+
+        # Where an output spans orders of magnitude, 1% of its range would make an equality meaningless.
+        # How far the nearer quarter of the sample is from meeting it gives a scale that does not.
+        nearby = 8 * np.quantile(np.nan_to_num(np.abs(residuals), nan=1e300, posinf=1e300), 0.25, axis=0)
+        for j in np.flatnonzero(problem.equalities & (nearby > 0)):
+            if (excess := band()[j] / (TOLERANCE * nearby[j])) > 1:
+                columns = list(problem.columns_of(set(problem.constraints[j].names) - given.keys()))
+                tolerance[columns] = np.maximum(tolerance[columns] / excess, round_off[columns])
+        return cls(tuple(scales), tolerance, scale, reach, band())
 
     @property
     def delta(self) -> Array:

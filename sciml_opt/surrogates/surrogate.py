@@ -32,7 +32,8 @@ class LeaveOneOut:
 
     @property
     def rmse(self) -> Array:
-        return np.sqrt(np.nanmean(self.errors**2, axis=0))
+        size = np.maximum(np.nanmax(np.abs(self.errors), axis=0), 1e-300)  # squares may overflow
+        return size * np.sqrt(np.nanmean((self.errors / size) ** 2, axis=0))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,7 +104,10 @@ class Surrogate:
         return LeaveOneOut(self._shaped(errors), self._shaped(std))
 
     def save(self, path: str | PathLike[str]) -> None:
-        write_whole(Path(path), self.to_bytes())
+        try:
+            write_whole(Path(path).absolute(), self.to_bytes())
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
     def to_bytes(self) -> bytes:
         tensors, models = {"y": torch.tensor(self.y)}, []

@@ -1,9 +1,14 @@
 import functools
+import logging
 import math
 import sys
+from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
+from scipy.interpolate import interp1d
 
 import sciml_opt as so
 from sciml_opt.evaluation.fingerprint import of_callable
@@ -96,3 +101,53 @@ def test_a_mismatch_is_refused_before_any_call(tmp_path, spec, source, message):
             tmp_path / "out",
         )
     assert not (tmp_path / "out").exists()
+
+
+class Plain:
+    shared = 1.0
+
+    def __init__(self, k):
+        self.k = k
+
+
+@dataclass(slots=True)
+class Slotted:
+    k: float
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        Plain,
+        Slotted,
+        lambda k: SimpleNamespace(k=k),
+        lambda k: type("Settings", (Plain,), {"shared": k, "__module__": __name__}),
+        lambda k: torch.tensor([k], requires_grad=True),
+        lambda k: np.poly1d([k, 1]),
+        lambda k: interp1d([0, 1], [0, k]),
+        lambda k: {k, "text"},
+    ],
+)
+def test_a_constant_is_seen_whatever_holds_it(holder):
+    def fingerprint(k):
+        held, log = holder(k), logging.getLogger(f"model{k}")
+        return of_callable(lambda x: {"y": log.debug(held)})
+
+    assert fingerprint(2.0) == fingerprint(2.0) != fingerprint(3.0)
+
+
+def test_helpers_on_a_path_that_the_model_adds(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "src").mkdir()
+    source = f"import sys\nsys.path.insert(0, {str(tmp_path / 'src')!r})\n{SOURCE.replace('helper', 'deep')}"
+    found = []
+    for k in (2, 30):
+        (tmp_path / "src/deep.py").write_text(f"K = {k}")
+        found.append(load(tmp_path, source))
+    assert found[0].fingerprint != found[1].fingerprint and found[1]({"x": 1}).outputs == {"y": 30}
+
+
+def test_a_masked_value_is_no_value():
+    assert math.isnan(PythonModel(lambda: {"y": np.ma.sqrt(-1.0)}, "")({}).outputs["y"])
+    x = np.arange(100.0)
+    assert not so.certify(lambda p: 0 * p, lambda p: np.ma.masked_all(p.shape) * 0, x).passed

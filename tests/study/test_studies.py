@@ -182,3 +182,14 @@ def test_a_model_that_cannot_be_learned_is_not_passed(tmp_path, square):
 def test_objectives_that_do_not_conflict_still_end_certified(tmp_path, square):
     result = so.run(square(bowl, minimize=["y", "3 * y + 1"], budget=220), tmp_path)
     assert result.ok and len(result.designs) == 1 and result.designs[0].objectives["y"] < 1e-6
+
+
+def test_an_equality_on_an_output_that_spans_orders_of_magnitude(tmp_path, square):
+    def model(x1, x2):
+        return {"y": x1 + x2, "h": math.exp(14 * x1) + x2}
+
+    result = so.run(
+        square(model, minimize="y", subject_to="h == 50", budget=60, certificate=OFF), tmp_path / "a"
+    )
+    assert result.designs[0].outputs["h"] == pytest.approx(50, abs=0.5)
+    assert not so.run(square(model, minimize="y", subject_to="h == -5", budget=30), tmp_path / "b").designs

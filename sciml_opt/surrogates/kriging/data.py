@@ -51,7 +51,7 @@ class Data:
     @property
     def repeats(self) -> float:
         """Degrees of freedom in `scatter`."""
-        return float(self.counts.sum() - len(self.v))
+        return float(self.counts.sum() - len(self.v)) if self.scatter else 0.0
 
     def for_search(self, rows: int, rng: np.random.Generator) -> Self:
         """At most `rows` rows, rounded so that other units lead the search along the very same path."""

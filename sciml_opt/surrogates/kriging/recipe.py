@@ -1,6 +1,6 @@
 """The Kriging recipe: what the user fixes, and what is left to the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import gpytorch
@@ -90,6 +90,8 @@ class Kriging(Recipe):
         previous: Regressor | None = None,
     ) -> KrigingModel:
         data, rows = Data.merge(u, y, noise)
+        if self.nugget == 0:  # asked to interpolate, so clashing repeats count through their mean alone
+            data = replace(data, scatter=0.0)
         base = self._base(data)
         closed_form = base.kernel in PROFILES and base.mean is None
         with torch.inference_mode() if closed_form else torch.no_grad():
