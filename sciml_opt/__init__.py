@@ -13,8 +13,12 @@ if TYPE_CHECKING:
     from sciml_opt.errors import RunError as RunError
     from sciml_opt.optimizers.optimize import optimize as optimize
     from sciml_opt.problem.study import Study as Study
+    from sciml_opt.robustness.moments import moments as moments
+    from sciml_opt.robustness.moments import sobol_indices as sobol_indices
     from sciml_opt.sampling.latin import latin_hypercube as latin_hypercube
     from sciml_opt.study.result import Result as Result
+    from sciml_opt.surrogates.chaos.pce import Chaos as Chaos
+    from sciml_opt.surrogates.chaos.pck import PCKriging as PCKriging
     from sciml_opt.surrogates.fitting import fit as fit
     from sciml_opt.surrogates.kriging.recipe import Kriging as Kriging
     from sciml_opt.surrogates.surrogate import Surrogate as Surrogate
@@ -33,6 +37,10 @@ _HOMES = {
     "Study": "problem.study",
     "latin_hypercube": "sampling.latin",
     "Result": "study.result",
+    "moments": "robustness.moments",
+    "sobol_indices": "robustness.moments",
+    "Chaos": "surrogates.chaos.pce",
+    "PCKriging": "surrogates.chaos.pck",
     "fit": "surrogates.fitting",
     "Kriging": "surrogates.kriging.recipe",
     "Surrogate": "surrogates.surrogate",

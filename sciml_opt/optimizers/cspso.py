@@ -8,7 +8,7 @@ import numpy as np
 from sciml_opt.arrays import Array, Index, as_array
 from sciml_opt.errors import InputError
 from sciml_opt.optimizers.front import search_front
-from sciml_opt.optimizers.history import Function, History, Recorder, Repair
+from sciml_opt.optimizers.history import Function, History, Points, Recorder, Repair
 from sciml_opt.optimizers.minima import Sliding, search_minima
 from sciml_opt.optimizers.pareto import nondominated, spread
 from sciml_opt.optimizers.slsqp import descend
@@ -120,14 +120,20 @@ def cspso(
         if finish:
             evaluate.budget += 60 * (2 * space.dims + 1)
             descend(evaluate, minima.u[0])
+    return collect(evaluate, front_size, minima, sliding.extent)
 
-    history = evaluate.history()
+
+def collect(
+    evaluate: Recorder, front_size: int = 1, minima: Points | None = None, extent: float = 0
+) -> Found:
+    """The best of a search's history. Of `minima`, those within `extent` of the best point are that point."""
+    history, space = evaluate.history(), evaluate.space
     rows = np.flatnonzero(history.violation == 0)
     rows = rows[nondominated(history.f[rows])]
     rows = rows[spread(history.f[rows], front_size)]
     x, f = history.x[rows], history.f[rows]
     if minima is None or not len(rows):
         return Found(x, f, x, f, history, space)
-    others = minima[(minima.breach == 0) & (np.abs(minima.u - space.unit(x)).max(axis=1) > sliding.extent)]
+    others = minima[(minima.breach == 0) & (np.abs(minima.u - space.unit(x)).max(axis=1) > extent)]
     others = others[(space.values(others.u) != x).any(axis=1)]
     return Found(x, f, np.vstack([x, space.values(others.u)]), np.vstack([f, others.f]), history, space)

@@ -7,11 +7,11 @@ import numpy as np
 
 from sciml_opt.arrays import Array, Mask, as_bounds, as_count, as_matrix
 from sciml_opt.errors import InputError, suggest
-from sciml_opt.optimizers.cspso import FRONT_SIZE, Found, cspso
+from sciml_opt.optimizers.cspso import FRONT_SIZE, Found
+from sciml_opt.optimizers.methods import METHODS, search
 from sciml_opt.optimizers.minima import Sliding
 from sciml_opt.optimizers.space import Space
 
-METHODS = ("cspso",)
 EQUALITY_TOLERANCE = 1e-4
 MAX_HISTORY_VALUES = 500_000_000
 
@@ -55,11 +55,12 @@ def optimize(
         values, g, h = call(f, "f"), call(constraints, "constraints"), call(equalities, "equalities")
         return values, np.hstack([g, h - EQUALITY_TOLERANCE, -h - EQUALITY_TOLERANCE])
 
-    return cspso(
+    return search(
         function,
         space,
         as_count(evaluations, "evaluations", least=1, most=MAX_HISTORY_VALUES // (space.dims + 5)),
         np.random.default_rng(as_count(seed, "seed")),
+        method,
         sliding=Sliding(extent, as_count(patience, "patience", least=1)),
         front_size=as_count(front_size, "front_size", least=1, most=2_000),
     )

@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 
 from sciml_opt.arrays import Array
-from sciml_opt.optimizers.history import Recorder
+from sciml_opt.optimizers.history import Points, Recorder
 
 _STEP = 1e-5
 
@@ -62,3 +62,12 @@ def descend(evaluate: Recorder, start: Array, iterations: int = 40) -> None:
             },
             options={"maxiter": iterations, "ftol": 1e-11},
         )
+
+
+def descend_from_many(evaluate: Recorder, sample: Points, rng: np.random.Generator) -> None:
+    """Start by turns from the best of the sample and from anywhere, until the budget is spent."""
+    for row in np.lexsort((sample.f[:, 0], sample.breach)):
+        for start in (sample.u[row], rng.random(evaluate.space.dims)):
+            if evaluate.left <= 2 * evaluate.space.dims:
+                return
+            descend(evaluate, start, 100)

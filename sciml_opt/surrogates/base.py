@@ -1,14 +1,16 @@
 """What every kind of surrogate provides for one output. Inputs are encoded and scaled to [0, 1]."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from sciml_opt.arrays import Array
 from sciml_opt.errors import InputError
+from sciml_opt.surrogates.expansion import Expansion
 
 # The scores at which `quantiles` gives a prediction and its standard deviation.
 SPREAD = np.array([-1.0, 0.0, 1.0])
@@ -30,20 +32,51 @@ class Lookahead(ABC):
         """Each point's standard deviation as a share of what it was at first."""
 
 
+class _Spacing(Lookahead):
+    """For a model with no covariance: a point's doubt shrinks with its distance from the nearest call."""
+
+    def __init__(self, u: Array, inputs: Array) -> None:
+        self.u, self.first = u, KDTree(inputs).query(u)[0] + 1e-12
+        self.gap = self.first
+
+    def observe(self, row: int) -> None:
+        self.gap = np.minimum(self.gap, np.linalg.norm(self.u - self.u[row], axis=1))
+
+    def remaining(self) -> Array:
+        return self.gap / self.first
+
+
 class Regressor(ABC):
     """An immutable fitted model of one output."""
 
     kind: str
+    # The rows that it was trained on.
+    inputs: Array
 
     @abstractmethod
     def predict(self, u: Array) -> Array: ...
 
     @abstractmethod
+    def std(self, u: Array) -> Array: ...
+
     def quantiles(self, u: Array, scores: Array) -> Array:
         """(scores, points): the prediction moved by each number of standard deviations."""
+        return self.predict(u) + np.outer(scores, self.std(u))
 
-    @abstractmethod
-    def lookahead(self, u: Array) -> Lookahead: ...
+    def draws(self, u: Array, normals: Array) -> Array:
+        """Joint draws (draws, sets, points) at u (sets, points, inputs), from normals (draws, points).
+
+        With no covariance to go by, half of the variance is common to a set and half is each point's own.
+        """
+        flat = u.reshape(-1, u.shape[2])
+        scores = (normals + normals.sum(axis=1, keepdims=True) / np.sqrt(u.shape[1])) / np.sqrt(2)
+        return self.predict(flat).reshape(u.shape[:2]) + self.std(flat).reshape(u.shape[:2]) * scores[:, None]
+
+    def lookahead(self, u: Array) -> Lookahead:
+        return _Spacing(u, self.inputs)
+
+    def expansion(self) -> Expansion | None:
+        return None
 
     @abstractmethod
     def held_out(self) -> tuple[Array, Array]:
@@ -52,6 +85,17 @@ class Regressor(ABC):
     @abstractmethod
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """Settings that JSON can hold, and tensors."""
+
+    @classmethod
+    @abstractmethod
+    def restore(
+        cls,
+        settings: dict[str, Any],
+        tensors: dict[str, Tensor],
+        device: torch.device,
+        modules: dict[str, Any],
+    ) -> Self:
+        """The inverse of `export`. `modules` holds the user's own kernel and mean, which files cannot."""
 
 
 class Recipe(ABC):

@@ -9,6 +9,8 @@ import torch
 from sciml_opt.arrays import Array, as_array, as_count, as_matrix
 from sciml_opt.errors import InputError, suggest
 from sciml_opt.surrogates.base import Recipe, Regressor, choose_device
+from sciml_opt.surrogates.chaos.pce import Chaos
+from sciml_opt.surrogates.chaos.pck import PCKriging
 from sciml_opt.surrogates.inputs import Column, encode
 from sciml_opt.surrogates.kriging.model import KrigingModel
 from sciml_opt.surrogates.kriging.recipe import Kriging
@@ -17,8 +19,10 @@ from sciml_opt.threads import threads_for
 
 MAX_INPUTS = 500
 RECIPES: dict[str, Recipe] = {
-    "auto": Kriging(trend="auto", additive="auto", warp="auto"),
+    "auto": Kriging(trend="auto", additive="auto", warp="auto", separable=False),
     "kriging": Kriging(),
+    "pce": Chaos(),
+    "pck": PCKriging(),
 }
 
 

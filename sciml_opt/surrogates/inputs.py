@@ -35,6 +35,11 @@ def encode(columns: Sequence[Column], x: Array) -> Array:
     ).astype(float)
 
 
+def position(columns: Sequence[Column], j: int) -> int:
+    """Where column j is, or starts, after `encode`."""
+    return sum(len(c.categories) if len(c.categories) > 2 else 1 for c in columns[:j])
+
+
 def read_rows(columns: Sequence[Column], data: Any) -> Array:
     """The user's rows as codes. A data frame or a dict of columns is matched by name, if names are known."""
     names = [column.name for column in columns]
@@ -56,10 +61,10 @@ def read_rows(columns: Sequence[Column], data: Any) -> Array:
         parts = list(table.T)
     if len({len(part) for part in parts}) > 1:
         raise InputError("The columns of X differ in length.")
-    return as_matrix(np.column_stack(list(map(_codes, columns, parts))), "X", finite=True)
+    return as_matrix(np.column_stack(list(map(codes_of, columns, parts))), "X", finite=True)
 
 
-def _codes(column: Column, values: Any) -> Array:
+def codes_of(column: Column, values: Any) -> Array:
     if not column.categories:
         return as_array(values, f"Column {column.name!r} of X")
     codes = {category: float(code) for code, category in enumerate(column.categories)}

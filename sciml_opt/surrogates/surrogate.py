@@ -15,11 +15,12 @@ from sciml_opt.errors import InputError
 from sciml_opt.files import write_whole
 from sciml_opt.surrogates import storage
 from sciml_opt.surrogates.base import SPREAD, Regressor, choose_device, mean_and_std
+from sciml_opt.surrogates.chaos.pce import ChaosModel
 from sciml_opt.surrogates.inputs import Column, encode, read_rows
 from sciml_opt.surrogates.kriging.model import KrigingModel
 from sciml_opt.threads import threads_for
 
-_KINDS = {KrigingModel.kind: KrigingModel}
+_KINDS: dict[str, type[Regressor]] = {model.kind: model for model in (KrigingModel, ChaosModel)}
 _BLOCK = 16_384
 
 

@@ -1,8 +1,9 @@
 """Correlation functions: GPyTorch kernels that also hand the likelihood its gradient."""
 
 import copy
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gpytorch
@@ -15,6 +16,7 @@ from sciml_opt.arrays import Array
 
 # Maps dL/dK to dL/d(parameters) and dL/d(inputs).
 Pullback = Callable[[Tensor], tuple[Tensor, Tensor]]
+Factors = Callable[[int, Tensor], Tensor]
 
 
 class Correlation(gpytorch.kernels.Kernel):
@@ -30,6 +32,10 @@ class Correlation(gpytorch.kernels.Kernel):
     def assign(self, values: Tensor) -> None:
         if len(values):
             vector_to_parameters(values.clone(), self.trainable())
+
+    def factors(self, centres: Tensor, weights: Tensor) -> tuple[Tensor, Factors] | None:
+        """k(., centres) @ weights as the weights and factors of an Expansion, if it has that form."""
+        return None
 
     def gram(self, u: Tensor, values: Tensor) -> tuple[Tensor, Pullback]:
         """The kernel matrix of `u` at these parameter values, and its pullback. This one uses autograd."""
@@ -71,28 +77,37 @@ PROFILES = {"gaussian": _gaussian, "matern": _matern52, "matern32": _matern32}
 def _half_squared_distance(a: Tensor, b: Tensor) -> Tensor:
     if a.shape[-1] == 1:
         return (a - b.mT).square_().mul_(0.5)
+    if a.dim() > 2:
+        return (a[..., None, :] - b[..., None, :, :]).square_().sum(-1).mul_(0.5)
     length_a = (a * a).sum(-1)
     length_b = length_a if a is b else (b * b).sum(-1)
     return (length_a[:, None] + length_b).addmm_(a, b.mT, beta=0.5, alpha=-1)
+
+
+def _columns(a: Tensor) -> Tensor:
+    """(..., n, d) as (d, ..., n, 1)."""
+    return a.movedim(-1, 0).unsqueeze(-1).contiguous()
 
 
 class Radial(Correlation):
     """A Gaussian or Matern kernel with a lengthscale for each input, optionally plus one term per input.
 
     `raw` holds the log lengthscales; if `additive`, the log lengthscales of the one-input terms follow, and
-    then their log weights relative to the joint term. The weights sum to one.
+    then their log weights relative to the joint term. The weights sum to one. If `separable`, the joint
+    term is a product over the inputs, which the Gaussian one is anyway.
     """
 
-    def __init__(self, family: str, dims: int, additive: bool = False) -> None:
+    def __init__(self, family: str, dims: int, additive: bool = False, separable: bool = False) -> None:
         super().__init__()
         self.family, self.dims, self.additive = family, dims, additive
+        self.product = separable and family != "gaussian" and dims > 1
         self.raw = torch.nn.Parameter(torch.zeros(dims * (3 if additive else 1), dtype=torch.float64))
 
     def _scaled(self, u: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """Inputs in lengthscales: (n, d) for the joint term and (d, n, 1) for the one-input terms."""
         d, centred = self.dims, u - 0.5
         joint = centred / values[:d].exp()
-        return joint, (centred / values[d : 2 * d].exp()).T.unsqueeze(-1) if self.additive else joint
+        return joint, _columns(centred / values[d : 2 * d].exp()) if self.additive else joint
 
     def _weights(self, values: Tensor) -> Tensor:
         return torch.nn.functional.pad(values[2 * self.dims :], (1, 0)).softmax(0)
@@ -100,29 +115,69 @@ class Radial(Correlation):
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **_: Any) -> Tensor:
         if diag:
             if x1 is x2:
-                return x1.new_ones(len(x1))
+                return x1.new_ones(x1.shape[:-1])
             return torch.cat([self.forward(a[None], b[None])[0] for a, b in zip(x1, x2, strict=True)])
         profile = PROFILES[self.family]
         (a1, b1), (a2, b2) = self._scaled(x1, self.raw), self._scaled(x2, self.raw)
-        joint = profile(_half_squared_distance(a1, a2), False)[0]
+        joint = self._product(a1, a2) if self.product else profile(_half_squared_distance(a1, a2), False)[0]
         if not self.additive:
             return joint
         weights = self._weights(self.raw)
         singles = profile(_half_squared_distance(b1, b2), False)[0]
         return weights[0] * joint + torch.tensordot(weights[1:], singles, 1)
 
+    def _groups(self, a: Tensor, b: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """The inputs as columns, a few at a time so that their matrices stay in the cache."""
+        size = max(100_000 // max(a.numel() // self.dims * b.shape[-2], 1), 1)
+        return zip(_columns(a).split(size), _columns(b).split(size), strict=True)
+
+    def _product(self, a: Tensor, b: Tensor) -> Tensor:
+        parts = (
+            PROFILES[self.family](_half_squared_distance(*pair), False)[0] for pair in self._groups(a, b)
+        )
+        return functools.reduce(
+            lambda so_far, part: (so_far * part).clamp_min(1e-30), (p.prod(0) for p in parts)
+        )
+
+    def factors(self, centres: Tensor, weights: Tensor) -> tuple[Tensor, Factors] | None:
+        if not (self.product or self.family == "gaussian" or self.dims == 1):
+            return None
+        d, profile, shares = self.dims, PROFILES[self.family], self._weights(self.raw)
+
+        def along(k: int, t: Tensor, length: Tensor) -> Tensor:
+            return profile(((t[..., None] - centres[:, k]) / length.exp()).square() / 2, False)[0]
+
+        def factors(k: int, t: Tensor) -> Tensor:
+            if not self.additive:
+                return along(k, t, self.raw[k])
+            # All the one-input terms of an input sum to a single factor.
+            own = (along(k, t, self.raw[d + k]) @ weights)[..., None]
+            return torch.cat([along(k, t, self.raw[k]), torch.where(torch.arange(d).to(t) == k, own, 1)], -1)
+
+        return torch.cat([shares[0] * weights, shares[1:]]), factors
+
     def gram(self, u: Tensor, values: Tensor) -> tuple[Tensor, Pullback]:
         d, profile = self.dims, PROFILES[self.family]
         a, b = self._scaled(u, values)
-        joint, joint_slope = profile(_half_squared_distance(a, a).fill_diagonal_(0), True)
+        if self.product:
+            joint = joint_slope = self._product(a, a)
+        else:
+            joint, joint_slope = profile(_half_squared_distance(a, a).fill_diagonal_(0), True)
 
         def pull(points: Tensor, slope: Tensor, outer: Tensor) -> Tensor:
             g = slope * outer
             g.diagonal(dim1=-2, dim2=-1).zero_()
             return 2 * (g @ points - points * g.sum(-1, keepdim=True))
 
+        def pull_product(outer: Tensor) -> Tensor:
+            weighted, found = joint * outer, []
+            for columns, _ in self._groups(a, a):
+                factor, slope = profile(_half_squared_distance(columns, columns), True)
+                found.append(pull(columns, slope.div_(factor), weighted))
+            return torch.cat(found)[..., 0].T
+
         def plain(outer: Tensor) -> tuple[Tensor, Tensor]:
-            da = pull(a, joint_slope, outer)
+            da = pull_product(outer) if self.product else pull(a, joint_slope, outer)
             return -(a * da).sum(0), da / values[:d].exp()
 
         if not self.additive:
@@ -150,9 +205,18 @@ class PowerExponential(Correlation):
         self.raw = torch.nn.Parameter(torch.zeros(dims + 1, dtype=torch.float64))
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **_: Any) -> Tensor:
-        gaps = (x1 - x2 if diag else x1[:, None] - x2).abs() / self.raw[:-1].exp()
+        return self._decay(
+            (x1 - x2 if diag else x1[..., None, :] - x2[..., None, :, :]) / self.raw[:-1].exp()
+        )
+
+    def _decay(self, gaps: Tensor) -> Tensor:
         power = 1 + self.raw[-1].sigmoid()
-        return (gaps.clamp_min(1e-30).pow(power).sum(-1) / 2).clamp_max(60).neg().exp()
+        return (gaps.abs().clamp_min(1e-30).pow(power).sum(-1) / 2).clamp_max(60).neg().exp()
+
+    def factors(self, centres: Tensor, weights: Tensor) -> tuple[Tensor, Factors]:
+        return weights, lambda k, t: self._decay(
+            ((t[..., None] - centres[:, k]) / self.raw[k].exp())[..., None]
+        )
 
 
 class UserKernel(Correlation):

@@ -12,7 +12,6 @@ from sciml_opt.arrays import Array
 from sciml_opt.surrogates.kriging.data import Data
 from sciml_opt.surrogates.kriging.kernels import Pullback
 from sciml_opt.surrogates.kriging.structure import Structure, Values
-from sciml_opt.surrogates.kriging.trend import PolynomialMean
 from sciml_opt.surrogates.kriging.warping import Warp, log_jacobian, warp_with_derivative
 
 # Outputs that the trend reproduces exactly leave no variance; this much keeps the logarithm finite.
@@ -86,7 +85,7 @@ class Likelihood:
         self.u, self.v = self.tensor(data.u), self.tensor(data.v)
         self.kernel = structure.correlation(data.u.shape[1], device)
         self.mean = structure.own_mean(device)
-        self.trend = PolynomialMean(data.u.shape[1], structure.degree)
+        self.trend = structure.trend(data.u.shape[1])
         self.basis = self.trend.basis(self.u)
         self.share = self.tensor(1 / data.counts)
         self.noise = None if data.noise is None else self.tensor(data.noise)

@@ -14,6 +14,7 @@ from torch import Tensor
 from sciml_opt.arrays import Array, Index
 from sciml_opt.errors import InputError, RunError
 from sciml_opt.surrogates.base import SPREAD, Lookahead, Regressor, mean_and_std
+from sciml_opt.surrogates.expansion import Expansion
 from sciml_opt.surrogates.kriging.data import Data
 from sciml_opt.surrogates.kriging.likelihood import Likelihood
 from sciml_opt.surrogates.kriging.structure import Structure, Values
@@ -38,7 +39,7 @@ class KrigingModel(Regressor):
     ) -> None:
         """`rows` maps the given rows to `data`'s; `searched` is how many there were at the last full search."""
         self.data, self.rows, self.structure, self.values = data, rows, structure, values
-        self.searched, self.device = searched, device
+        self.searched, self.device, self.inputs = searched, device, data.u
         likelihood = Likelihood(data, structure, device)
         attempts = (likelihood.evaluate(values, jitter) for jitter in (0, *np.logspace(-12, -2, 6)))
         at = next(filter(None, attempts), None)
@@ -107,6 +108,9 @@ class KrigingModel(Regressor):
             found[:, rows] = self._quantiles(self._latent(block, cross), left, scores)
         return found
 
+    def std(self, u: Array) -> Array:
+        return mean_and_std(self.quantiles(u, SPREAD))[1]
+
     @torch.no_grad()
     def held_out(self) -> tuple[Array, Array]:
         precision = self.factor.held_out_precision()
@@ -114,6 +118,40 @@ class KrigingModel(Regressor):
         if self.mean is not None:
             z = z + self.mean(torch.as_tensor(self.data.u, device=self.device))
         return mean_and_std(self._quantiles(z, 1 / precision, SPREAD)[:, self.rows])
+
+    def expansion(self) -> Expansion | None:
+        found = self.kernel.factors(self.u, self.factor.weights)
+        if found is None or self.mean is not None:
+            return None
+        weights, kernel = found
+        bends = self.warps["input_warp"].t if "input_warp" in self.warps else None
+        warps = None if bends is None else [Warp(t) for t in bends]
+
+        def factors(k: int, t: Tensor) -> Tensor:
+            return torch.cat([self.trend.factors(k, t), kernel(k, warps[k](t) if warps else t)], -1)
+
+        unwarp = self.warps["output_warp"].undo if "output_warp" in self.warps else None
+        weights = torch.cat([self.trend.coefficients, weights])
+        return Expansion(weights, factors, self.data.offset, self.data.span, unwarp)
+
+    @torch.no_grad()
+    def draws(self, u: Array, normals: Array) -> Array:
+        sets, size, _ = u.shape
+        flat = torch.tensor(u.reshape(sets * size, -1), device=self.device)
+        points = self.warped(flat)
+        cross = torch.cat([self.kernel.forward(part, self.u) for part in points.split(1_024)])
+        white, gap = (part.T.reshape(sets, size, -1) for part in self.whiten(flat, points, cross)[:2])
+        points = points.reshape(sets, size, -1)
+        covariance = (
+            self.kernel.forward(points, points)
+            - white @ white.mT
+            + gap @ self.factor.trend_covariance @ gap.mT
+        )
+        # Unlike a Cholesky factor, the symmetric root exists at any rank.
+        values, vectors = torch.linalg.eigh(covariance)
+        root = vectors * (self.variance * values.clamp_min(0)).sqrt()[:, None] @ vectors.mT
+        moves = (root @ flat.new_tensor(normals).T).permute(2, 0, 1)
+        return self._output(self._latent(flat, cross).reshape(sets, size) + moves)
 
     def lookahead(self, u: Array) -> Lookahead:
         return _Conditioning(self, torch.tensor(u, device=self.device))

@@ -25,6 +25,7 @@ _DEGREES = {"auto": 0, "constant": 0, "linear": 1, "quadratic": 2}
 _SEARCH_ROWS, _POLISH_ROWS = 250, 1_500
 # A warm start keeps its structure until the rows have grown by this factor.
 _REGROWTH = 1.25
+Warping = bool | Literal["auto", "inputs"]
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,16 @@ class Kriging(Recipe):
     trend: "constant", "linear", "quadratic", a polynomial degree, or any GPyTorch mean.
     nugget: noise variance as a share of the process variance; 0 interpolates.
     additive: add one kernel term for each input.
-    warp: learn a log-like map of each input and of the output.
+    warp: learn a log-like map of each input and of the output. "inputs" tries the inputs' alone.
+    separable: a Matern kernel is a product over the inputs, which keeps its moments analytical.
     """
 
     kernel: str | gpytorch.kernels.Kernel = "auto"
     trend: str | int | gpytorch.means.Mean = "constant"
     nugget: float | Literal["auto"] = "auto"
     additive: bool | Literal["auto"] = False
-    warp: bool | Literal["auto"] = False
+    warp: Warping = False
+    separable: bool = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.kernel, gpytorch.kernels.Kernel) and self.kernel not in _KERNELS:
@@ -53,9 +56,9 @@ class Kriging(Recipe):
             )
         if self.nugget != "auto" and not (isinstance(self.nugget, int | float) and 0 <= self.nugget < np.inf):
             raise InputError(f"nugget must be 'auto' or a number of at least 0, not {self.nugget!r}.")
-        for name in ("additive", "warp"):
-            if getattr(self, name) not in (True, False, "auto"):
-                raise InputError(f"{name} must be True, False or 'auto', not {getattr(self, name)!r}.")
+        for name, more in {"additive": ("auto",), "warp": ("auto", "inputs"), "separable": ()}.items():
+            if getattr(self, name) not in (choices := (True, False, *more)):
+                raise InputError(f"{name} must be one of {choices}, not {getattr(self, name)!r}.")
         if self.additive is True and self.kernel not in ("auto", *PROFILES):
             raise InputError("additive=True needs a Gaussian or Matern kernel.")
 
@@ -77,6 +80,7 @@ class Kriging(Recipe):
             warp_output=self.warp is True and not data.repeats and data.noise is None,
             nugget=None if self.nugget == "auto" else float(self.nugget),
             mean=mean,
+            separable=self.separable,
         )
 
     def fit(
@@ -99,6 +103,9 @@ class Kriging(Recipe):
             best, searched = self._choose(data, base, np.random.default_rng(seed), device, warm)
         return KrigingModel(data, rows, best.structure, best.values, searched, device)
 
+    def _explore(self, search: Search, known: Fit | None = None) -> Fit:
+        return search.run(known)
+
     def _choose(
         self,
         data: Data,
@@ -111,8 +118,8 @@ class Kriging(Recipe):
         n, d = data.u.shape
         many = data.for_search(_POLISH_ROWS, rng)
         few = many.for_search(max(_SEARCH_ROWS, 15 * d, 3 * terms(d, base.degree)), rng)
-        left_open = (choice == "auto" for choice in (self.kernel, self.trend, self.additive, self.warp))
-        search = Search(few, base, device, *left_open)
+        left_open = (choice == "auto" for choice in (self.kernel, self.trend, self.additive))
+        search = Search(few, base, device, *left_open, self.warp in ("auto", "inputs"), self.warp == "auto")
 
         best, searched = None, n
         if previous is not None:
@@ -124,9 +131,9 @@ class Kriging(Recipe):
                 searched = previous.searched
         if best is None or searched == n:
             if len(few.v) == len(many.v):
-                best = search.run(best)
+                best = self._explore(search, best)
             else:
-                found = search.run()
+                found = self._explore(search)
                 found = Posterior(many, found.structure, device).descend(found.values, 30)
                 best = min(found, best or found, key=search.score)
         return Posterior(many, best.structure, device).without_needless_nugget(best), searched

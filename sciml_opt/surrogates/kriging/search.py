@@ -23,7 +23,8 @@ class Search:
     open_kernel: bool
     open_trend: bool
     open_additive: bool
-    open_warps: bool
+    open_input_warp: bool
+    open_output_warp: bool
 
     def run(self, known: Fit | None = None) -> Fit:
         """`known` is a rival from elsewhere, such as a warm start."""
@@ -37,7 +38,7 @@ class Search:
             fit = self._other_kernel(fit)
         if self.open_kernel and self.open_additive and fit.structure.kernel == "matern":
             fit = self._probe(fit, "matern32", [(0.5, 0), (1.2, -4)])
-        return self._unwarp_if_worse(fit) if self.open_warps and fit.structure.warp_output else fit
+        return self._unwarp_if_worse(fit) if self.open_output_warp and fit.structure.warp_output else fit
 
     def score(self, fit: Fit) -> float:
         """The loss plus a charge for each part that the plainest model does without."""
@@ -85,7 +86,7 @@ class Search:
     def _warp_output(self, fit: Fit) -> Fit:
         n, d = self.data.u.shape
         noisy = self.data.repeats or self.data.noise is not None
-        if not self.open_warps or fit.structure.warp_output or n < d + 4 or noisy:
+        if not self.open_output_warp or fit.structure.warp_output or n < d + 4 or noisy:
             return fit
         structure = replace(fit.structure, warp_output=True)
         posterior = self._posterior(structure)
@@ -109,7 +110,7 @@ class Search:
 
     def _warp_inputs(self, fit: Fit) -> Fit:
         n, d = self.data.u.shape
-        if not self.open_warps or fit.structure.warp_inputs or n < 2 * d + 4:
+        if not self.open_input_warp or fit.structure.warp_inputs or n < 2 * d + 4:
             return fit
         return self._better(
             fit, self._posterior(replace(fit.structure, warp_inputs=True)).descend(fit.values)

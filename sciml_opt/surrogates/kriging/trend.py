@@ -1,32 +1,62 @@
 """The trend: a GPyTorch mean that is linear in its coefficients, so that they can be profiled out."""
 
+import functools
+import itertools
 import math
+from collections.abc import Sequence
 
 import gpytorch
+import numpy as np
 import torch
 from torch import Tensor
 
+from sciml_opt.arrays import Index
+
+
+def legendre(u: Tensor, degree: int) -> Tensor:
+    """The polynomials up to `degree` that are orthonormal on [0, 1], along a new last axis."""
+    x = 2 * u - 1
+    rows = [torch.ones_like(x), x]
+    for k in range(1, degree):
+        rows.append(((2 * k + 1) * x * rows[k] - k * rows[k - 1]) / (k + 1))
+    return torch.stack(rows[: degree + 1], -1) * (2 * torch.arange(degree + 1).to(u) + 1).sqrt()
+
 
 class PolynomialMean(gpytorch.means.Mean):
-    """All monomials up to a total degree, in inputs mapped from [0, 1] to [-1, 1]."""
+    """A sum of products of Legendre polynomials. Each row of `powers` gives one term's degree in each input."""
 
     coefficients: Tensor
 
-    def __init__(self, dims: int, degree: int) -> None:
+    def __init__(self, powers: Sequence[Sequence[int]] | Index) -> None:
         super().__init__()
-        self.degree = degree
-        self.register_buffer("coefficients", torch.zeros(terms(dims, degree), dtype=torch.float64))
+        self.powers = np.array(powers)
+        self.degree = int(self.powers.max())
+        self.register_buffer("coefficients", torch.zeros(len(self.powers), dtype=torch.float64))
+        # A term involves few inputs. These are their places in a flat table of (input, degree).
+        inputs = np.argsort(self.powers == 0, axis=1, kind="stable")[:, : (self.powers > 0).sum(axis=1).max()]
+        self._places = torch.tensor(
+            (inputs * (self.degree + 1) + np.take_along_axis(self.powers, inputs, 1)).T
+        )
 
     def basis(self, u: Tensor) -> Tensor:
-        columns = [u.new_ones(len(u), 1)]
-        if self.degree:
-            x, index = 2 * u - 1, torch.arange(u.shape[1], device=u.device)
-            for degree in range(1, self.degree + 1):
-                columns.append(x[:, torch.combinations(index, degree, with_replacement=True)].prod(-1))
-        return torch.cat(columns, 1)
+        if not self.degree:
+            return u.new_ones(*u.shape[:-1], 1)
+        table = legendre(u, self.degree).flatten(-2)
+        return functools.reduce(torch.mul, (table[..., places] for places in self._places))
+
+    def factors(self, k: int, t: Tensor) -> Tensor:
+        """Each term's polynomial in input k, at the values t."""
+        return legendre(t, self.degree)[..., self.powers[:, k]]
 
     def forward(self, x: Tensor) -> Tensor:
         return self.basis(x) @ self.coefficients
+
+
+@functools.lru_cache(maxsize=32)
+def total_degree(dims: int, degree: int) -> Index:
+    """The powers of every term up to a total degree, lowest first."""
+    chosen = (c for k in range(degree + 1) for c in itertools.combinations_with_replacement(range(dims), k))
+    return np.array([np.bincount(np.array(inputs, dtype=int), minlength=dims) for inputs in chosen])
 
 
 def terms(dims: int, degree: int) -> int:

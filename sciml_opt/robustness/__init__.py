@@ -1,0 +1,1 @@
+"""Moments, worst cases and Sobol indices of a surrogate under uncertain inputs."""

@@ -1,0 +1,1 @@
+"""Sparse polynomial chaos, on its own and as the trend of Kriging."""

@@ -1,0 +1,52 @@
+"""PC-Kriging (Schöbi, Sudret and Wiart): Kriging whose trend is a sparse polynomial chaos."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from sciml_opt.errors import InputError
+from sciml_opt.surrogates.chaos.selection import select
+from sciml_opt.surrogates.kriging.posterior import Fit, Posterior
+from sciml_opt.surrogates.kriging.recipe import Kriging, Warping
+from sciml_opt.surrogates.kriging.search import Search
+
+
+@dataclass(frozen=True)
+class PCKriging(Kriging):
+    """The settings are Kriging's, except that least-angle regression chooses the trend.
+
+    mode: "sequential" takes every term of the best polynomial chaos. "optimal" adds those terms in order,
+    fits the kernel each time, and keeps the trend with the least leave-one-out error.
+    """
+
+    additive: bool | Literal["auto"] = "auto"
+    warp: Warping = "inputs"
+    mode: Literal["optimal", "sequential"] = "optimal"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.mode not in ("optimal", "sequential"):
+            raise InputError(f"mode must be 'optimal' or 'sequential', not {self.mode!r}.")
+        if self.trend != "constant" or self.warp not in (False, "inputs"):
+            raise InputError("PCKriging chooses its own trend, and its warp is 'inputs' or False.")
+
+    def _explore(self, search: Search, known: Fit | None = None) -> Fit:
+        data = search.data
+        ranked = tuple(map(tuple, select(data.u, data.v).powers.tolist()))
+        whole = replace(search, base=replace(search.base, powers=ranked)).run()
+        if self.mode == "sequential":
+            return whole
+
+        def error(fit: Fit) -> float:
+            # The terms were chosen on these same rows, which flatters their leave-one-out error.
+            terms = len(fit.structure.powers or [0])
+            held_out = Posterior(data, fit.structure, search.device).likelihood.held_out_error(fit.values)
+            return max(held_out, 1e-12) * (len(data.v) + terms) / max(len(data.v) - terms, 1)
+
+        fits = [search.run()]
+        # One by one at first; in a long list, a single term changes little.
+        for size in np.unique(np.geomspace(2, max(len(ranked), 2), 30).round().astype(int)):
+            structure = replace(fits[-1].structure, powers=ranked[:size])
+            fits.append(Posterior(data, structure, search.device).descend(fits[-1].values, 12))
+        return min([whole, *fits], key=error)
