@@ -70,3 +70,9 @@ def distinct_rows(x: Array) -> Index:
     """Where each distinct row first occurs, in order."""
     rows = np.ascontiguousarray(x + 0.0)  # adding zero turns -0.0 into 0.0
     return np.sort(np.unique(rows.view(f"V{8 * x.shape[1]}"), return_index=True)[1])
+
+
+def central_range(values: Array) -> Array:
+    """Each column's 5-95% range."""
+    finite = [column[np.isfinite(column)] for column in values.T]
+    return np.array([np.ptp(np.quantile(column, [0.05, 0.95])) if len(column) else 0.0 for column in finite])

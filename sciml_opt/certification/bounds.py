@@ -12,6 +12,9 @@ from fractions import Fraction
 import numpy as np
 from scipy.special import bdtr, betaincinv, gammaln
 
+# The size that stands for a distribution.
+ENDLESS = 10**8
+
 
 def _hypergeometric_cdf(seen: int, size: int, misses: int, draws: int) -> float:
     k = np.arange(max(0, draws - (size - misses)), min(seen, misses, draws) + 1)
@@ -33,6 +36,11 @@ class Claim:
     coverage: float
     # The chance of passing a false claim that this look may take.
     error: float
+
+    @classmethod
+    def endless(cls, coverage: float, error: float) -> "Claim":
+        """The claim over a distribution, which independent draws test."""
+        return cls(ENDLESS, 0, coverage, error)
 
     @property
     def unknown(self) -> int:

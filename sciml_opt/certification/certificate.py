@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from sciml_opt.arrays import Array, Mask
-from sciml_opt.certification.bounds import Plan
+from sciml_opt.certification.bounds import ENDLESS, Plan
 
 
 class Verdict(StrEnum):
@@ -48,12 +48,39 @@ class Finding:
         else:
             verdict = Verdict.FAILED if upper < claim.coverage else Verdict.INCONCLUSIVE
         method = "cells, binomial" if claim.cells else "simple random, hypergeometric"
+        method = "independent draws, binomial" if claim.size == ENDLESS else method
         return cls(
             claim.size, claim.known, method, plan.draws, plan.allowed, drawn, count, lower, upper, verdict
         )
 
 
-def joint_verdict(findings: Sequence[Finding]) -> Verdict:
+@dataclass(frozen=True)
+class Interval:
+    """A term's reported value, where the rigorous one lies, and where it must lie. A constraint's value is its
+    smaller side less its larger side, so it holds up to 0."""
+
+    term: str
+    value: float
+    lower: float
+    upper: float
+    least: float
+    most: float
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.least <= self.lower and self.upper <= self.most:
+            return Verdict.PASSED
+        return Verdict.FAILED if self.upper < self.least or self.lower > self.most else Verdict.INCONCLUSIVE
+
+    def __str__(self) -> str:
+        if not np.isfinite([self.lower, self.upper]).all():
+            return f"{self.term} could not be bounded"
+        if self.least == -np.inf:
+            return f"{self.term} has a margin between {-self.upper:.4g} and {-self.lower:.4g}"
+        return f"{self.term} lies between {self.lower:.6g} and {self.upper:.6g}"
+
+
+def joint_verdict(findings: Sequence[Finding | Interval]) -> Verdict:
     verdicts = {finding.verdict for finding in findings}
     if verdicts == {Verdict.PASSED}:
         return Verdict.PASSED
@@ -86,6 +113,17 @@ class Certificate:
     predicted: Array = field(repr=False)
     observed: Array = field(repr=False)
     advice: str = ""
+    # Where the goal is in moments or means: an interval for each objective and constraint, and what they assume.
+    intervals: tuple[Interval, ...] = ()
+    assumption: str = ""
+
+    @property
+    def contradicted(self) -> bool:
+        """Whether the sample found fault with the surrogate, and was not merely too small."""
+        unmet = any(interval.verdict != Verdict.PASSED for interval in self.intervals)
+        return any(finding.misses for finding in self.sets.values()) or (
+            unmet and self.calls >= self.calls_needed
+        )
 
     @property
     def passed(self) -> bool:
@@ -120,9 +158,13 @@ class Certificate:
         sure, share = f"With {percent(self.confidence)} confidence", percent(self.coverage)
         claim = "the rigorous model is within tolerance of the surrogate on"
         sets = " and of the ".join(name for name, finding in self.sets.items() if finding.size)
-        if self.verdict == Verdict.PASSED:
+        covered, unmet = (
+            joint_verdict(list(self.sets.values())),
+            [i for i in self.intervals if i.verdict != "passed"],
+        )
+        if covered == Verdict.PASSED:
             text = f"{sure}, {claim} at least {share} of the {sets}."
-        elif self.verdict == Verdict.FAILED:
+        elif covered == Verdict.FAILED:
             name = min(self.sets, key=lambda key: self.sets[key].upper)
             text = f"{sure}, {claim} less than {share} of the {name}."
         elif any(finding.drawn for finding in self.sets.values()):
@@ -130,6 +172,12 @@ class Certificate:
             text = f"The sample, with {seen} miss{'es' * (seen != 1)}, shows a coverage of {percent(self.shown)}, not {share}."
         else:
             text = "No fresh rigorous call has tested this surrogate."
+        if unmet:
+            text += f" {'But' if covered == Verdict.PASSED else 'Also,'} {unmet[0]}, which does not confirm the result."
+        elif self.intervals:
+            text += (
+                " Over its interval, each objective is close to its reported value and each constraint holds."
+            )
         return f"{text} {self.advice}".strip()
 
 

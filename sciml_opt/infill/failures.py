@@ -28,8 +28,12 @@ class FailureMap:
         self.caution = 1 + 12 * max(rate - 0.1, 0)
         self.succeeded, self.failed = KDTree(succeeded), KDTree(failed)
 
+    def boundary(self, u: Array) -> Array:
+        """Positive where a call is more likely to succeed than to fail."""
+        return np.exp(-self.gamma * cdist(u, self.support, "sqeuclidean")) @ self.weights + self.intercept
+
     def clearance(self, u: Array) -> Array:
-        smooth = np.exp(-self.gamma * cdist(u, self.support, "sqeuclidean")) @ self.weights + self.intercept
+        smooth = self.boundary(u)
         # The smooth boundary passes over a lone failure among successes, so each also keeps its own ground.
         ratio = self.failed.query(u)[0] / (self.succeeded.query(u)[0] + 1e-12)
         clearance = np.minimum(smooth + 1e-2, WORTH_TRYING + (SAFE - WORTH_TRYING) * (ratio - 0.6) / 0.4)

@@ -44,10 +44,40 @@ class Expression:
     names: tuple[str, ...]
     bare: str | None
     _compute: Callable[[Values], Any] = field(repr=False, compare=False)
+    # A statistic stands in the arithmetic as one of `names`. The names inside it are its own.
+    statistics: tuple["Statistic", ...] = ()
 
     def __call__(self, values: Values) -> Array:
         with np.errstate(all="ignore"):
             return self._compute(values)
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """`kind` is mean, std or worst, and `text` is its argument."""
+
+    kind: str
+    text: str
+    inner: Expression
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}({self.text})"
+
+    @property
+    def over(self) -> str:
+        """What it ranges over: the "scatter", the "box" of tolerances and intervals, or "both"."""
+        return "scatter" if self.kind != "worst" else "both" if self.inner.statistics else "box"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """A worst case has two ends, and which is unfavourable depends on where it stands."""
+        return (f"lowest({self.text})", f"highest({self.text})") if self.kind == "worst" else (self.name,)
+
+    @property
+    def leaves(self) -> tuple[Expression, ...]:
+        """The expressions inside it that use outputs and variables directly."""
+        return (self.inner, *(part.inner for part in self.inner.statistics))
 
 
 @dataclass(frozen=True)
@@ -96,16 +126,17 @@ def _parse(text: str) -> ast.expr:
 
 
 class _Compiler:
-    def __init__(self, text: str, variables: frozenset[str]) -> None:
-        self.text, self.variables = text, variables
+    def __init__(self, text: str, variables: frozenset[str], within: str = "") -> None:
+        self.text, self.variables, self.within = text, variables, within
+        self.statistics: dict[str, Statistic] = {}
         self.names: dict[str, None] = {}
 
-    def expression(self, tree: ast.expr) -> Expression:
-        compute = self._node(tree, 0)
+    def expression(self, tree: ast.expr, depth: int = 0) -> Expression:
+        compute = self._node(tree, depth)
         if not self.names and not np.isfinite(Expression((), None, compute)({})):
             raise self._refuse(f"{ast.unparse(tree)!r} is not a finite number.")
         bare = tree.id if isinstance(tree, ast.Name) and self.names else None
-        return Expression(tuple(self.names), bare, compute)
+        return Expression(tuple(self.names), bare, compute, tuple(self.statistics.values()))
 
     def _refuse(self, reason: str) -> InputError:
         return InputError(f"{self.text!r}: {reason}")
@@ -134,15 +165,30 @@ class _Compiler:
                 return apply(_BINARY[type(op)], left, right)
             case ast.UnaryOp(sign, operand) if type(sign) in _UNARY:
                 return apply(_UNARY[type(sign)], operand)
+            case ast.Call(func=ast.Name(id=kind), args=[argument], keywords=[]) if kind in _STATISTICS:
+                key = self._statistic(kind, argument, depth)
+                return lambda values: values[key]
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
                 return apply(self._function(name, len(arguments)), *arguments)
         raise self._refuse(
             f"{ast.unparse(node)!r} is not allowed. Use numbers, names, + - * / ** and functions."
         )
 
+    def _statistic(self, kind: str, argument: ast.expr, depth: int) -> str:
+        if self.within and (self.within != "worst" or kind == "worst"):
+            raise self._refuse(
+                f"{kind}() cannot stand inside {self.within}(). Only worst() can hold mean() and std()."
+            )
+        inner = _Compiler(self.text, self.variables, kind).expression(argument, depth + 1)
+        if not inner.names:
+            raise self._refuse(f"{kind}() needs an output or a variable inside it.")
+        statistic = Statistic(kind, ast.unparse(argument), inner)
+        self.names[statistic.name], self.statistics[statistic.name] = None, statistic
+        return statistic.name
+
     def _function(self, name: str, arguments: int) -> np.ufunc:
         if name in _STATISTICS:
-            raise self._refuse(f"{name}() needs variables with scatter, which this release does not have.")
+            raise self._refuse(f"{name}() takes one argument.")
         if name not in _FUNCTIONS:
             raise self._refuse(f"there is no function {name!r}. {suggest(name, _FUNCTIONS)}")
         wanted = _FUNCTIONS[name].nin

@@ -1,16 +1,25 @@
 """Variables and goal together, and the goal's value at rows of designs and outputs."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from sciml_opt.arrays import Array
 from sciml_opt.errors import InputError, suggest
-from sciml_opt.problem.expressions import Comparison, Expression, Values, parse_comparisons, parse_expression
+from sciml_opt.problem.expressions import (
+    Comparison,
+    Expression,
+    Statistic,
+    Values,
+    parse_comparisons,
+    parse_expression,
+)
+from sciml_opt.problem.robust import Term, check_statistics, copula
 from sciml_opt.problem.schema import GoalTable
 from sciml_opt.problem.variables import Value, Variable, parse_variable
 
@@ -24,6 +33,9 @@ class Objective:
     expression: Expression
     # 1 to minimise and -1 to maximise. Inside the package every objective is minimised.
     sign: float
+
+    def minimised(self, values: Values) -> Array:
+        return self.sign * self.expression(values)
 
 
 @dataclass(frozen=True)
@@ -56,9 +68,12 @@ class Problem:
     constraints: tuple[Constraint, ...]
     exact: tuple[Constraint, ...]
     outputs: tuple[str, ...]
+    # In a robust problem, what the goal is stated in; and the Cholesky factor of the copula, if there is one.
+    statistics: tuple[Statistic, ...] = ()
+    mixing: Array | None = field(default=None, compare=False)
 
     @classmethod
-    def parse(cls, given: Mapping[str, Any], goal: GoalTable) -> Self:
+    def parse(cls, given: Mapping[str, Any], goal: GoalTable, correlation: Any = None) -> Self:
         if not isinstance(given, Mapping) or not given:
             raise InputError("variables must name at least one variable, as in x = { bounds = [0, 1] }.")
         _limit(len(given), MAX_VARIABLES, "variables")
@@ -78,16 +93,30 @@ class Problem:
         constraints = [
             Constraint(text, part) for text, chain in each("subject_to", parse_comparisons) for part in chain
         ]
-        used = [(o.text, o.expression.names) for o in objectives] + [(c.text, c.names) for c in constraints]
+        terms = [Term(o.text, (o.expression,), False) for o in objectives]
+        terms += [Term(c.text, (c.comparison.small, c.comparison.large), c.equality) for c in constraints]
+        used = [(term.text, term.leaves) for term in terms]
         _check_goal(objectives, used, variables)
         outputs = tuple(dict.fromkeys(name for _, some in used for name in some if name not in names))
+        statistics = check_statistics(terms, variables)
         if not outputs:
             raise InputError("goal uses no output of the model. Give outputs other names than the variables.")
         _limit(len(outputs), MAX_OUTPUTS, "outputs")
         exact = tuple(c for c in constraints if names.issuperset(c.names))
+        modelled = tuple(c for c in constraints if c not in exact)
         return cls(
-            variables, tuple(objectives), tuple(c for c in constraints if c not in exact), exact, outputs
+            variables, tuple(objectives), modelled, exact, outputs, statistics, copula(correlation, variables)
         )
+
+    @cached_property
+    def quantities(self) -> tuple[str, ...]:
+        """The columns that `terms` takes: the outputs, or in a robust problem their statistics."""
+        return tuple(name for statistic in self.statistics for name in statistic.columns) or self.outputs
+
+    @cached_property
+    def kinds(self) -> tuple[str, ...]:
+        """What the statistics range over."""
+        return tuple(dict.fromkeys(statistic.over for statistic in self.statistics))
 
     @cached_property
     def signs(self) -> Array:
@@ -107,7 +136,15 @@ class Problem:
         return {self.outputs.index(name) for name in names if name in self.outputs}
 
     def design(self, codes: Array) -> dict[str, Value]:
-        return {v.name: v.value(code) for v, code in zip(self.variables, codes.tolist(), strict=True)}
+        """The values that are the user's to choose."""
+        return {
+            v.name: v.value(code) for v, code in zip(self.variables, codes.tolist(), strict=True) if v.chosen
+        }
+
+    def inputs(self, codes: Array) -> dict[str, Value]:
+        """What the model is called with."""
+        pairs = zip(self.variables, codes.tolist(), strict=True)
+        return {v.name: code if v.uncertain else v.value(code) for v, code in pairs}
 
     def codes(self, design: Mapping[str, Value]) -> list[float]:
         return [variable.code(design[variable.name]) for variable in self.variables]
@@ -118,10 +155,18 @@ class Problem:
 
     def terms(self, x: Array, y: Array) -> Array:
         """The minimised objectives, then the residuals of `constraints`. Leading axes broadcast."""
-        values = self.values(x, y)
-        parts = [o.sign * o.expression(values) for o in self.objectives] + [
-            c.residual(values) for c in self.constraints
-        ]
+        values = self.values(x) | {name: y[..., k] for k, name in enumerate(self.quantities)}
+
+        def unfavourable(term: Callable[[Values], Array], names: tuple[str, ...]) -> Array:
+            ranges = {s.name: s.columns for s in self.statistics if s.kind == "worst" and s.name in names}
+            cases = (
+                values | {name: values[end] for name, end in zip(ranges, ends, strict=True)}
+                for ends in itertools.product(*ranges.values())
+            )
+            return reduce(np.maximum, map(term, cases))
+
+        parts = [unfavourable(o.minimised, o.expression.names) for o in self.objectives]
+        parts += [unfavourable(c.residual, c.names) for c in self.constraints]
         return np.stack(np.broadcast_arrays(*parts, x[..., 0], y[..., 0])[:-2], axis=-1)
 
     def exact_breach(self, x: Array) -> Array:

@@ -60,6 +60,7 @@ class RunTable(Table):
     surrogate: Any = "auto"
     seed: Whole = 0
     device: str = "auto"
+    criterion: Any = "auto"
 
 
 class CertificateTable(Table):
@@ -72,6 +73,7 @@ class CertificateTable(Table):
 class StudyFile(Table):
     model: ModelTable
     variables: dict[str, Any]
+    correlation: dict[str, Any] = {}
     goal: GoalTable
     run: RunTable
     certificate: CertificateTable = CertificateTable()
@@ -105,3 +107,12 @@ def _explain(issue: Any, path: tuple[str, ...]) -> str:
         else issue["msg"].removeprefix("Input ")
     )
     return f"{key}: {wanted}, not {issue['input']!r}."
+
+
+def check_range(pair: list[float], key: str, wide: bool = False) -> tuple[float, float]:
+    """`wide` refuses a range with no width."""
+    if len(pair) != 2 or not 0 <= pair[1] - pair[0] < np.inf or (wide and pair[0] == pair[1]):
+        raise InputError(
+            f"{key} must be two {'different ' * wide}finite numbers, the lower one first, not {pair}."
+        )
+    return float(pair[0]), float(pair[1])

@@ -28,7 +28,9 @@ class Study:
         maximize: str | Sequence[str] = (),
         subject_to: str | Sequence[str] = (),
         certificate: Mapping[str, Any] | None = None,
+        correlation: Mapping[str, Mapping[str, float]] | None = None,
         surrogate: Any = "auto",
+        criterion: Any = "auto",
         seed: int = 0,
         device: str = "auto",
         folder: str | PathLike[str] = ".",
@@ -39,18 +41,36 @@ class Study:
         self.goal = validate(
             GoalTable, {"minimize": minimize, "maximize": maximize, "subject_to": subject_to}, "goal"
         )
-        self.problem = Problem.parse(variables, self.goal)
+        self.problem = Problem.parse(variables, self.goal, correlation)
         self.run = validate(
-            RunTable, {"budget": budget, "surrogate": surrogate, "seed": seed, "device": device}, "run"
+            RunTable,
+            {
+                "budget": budget,
+                "surrogate": surrogate,
+                "seed": seed,
+                "device": device,
+                "criterion": criterion,
+            },
+            "run",
         )
         self.certificate = validate(
             CertificateTable, {} if certificate is None else certificate, "certificate"
         )
-        modelled = [o.text for o in self.problem.objectives if self.problem.columns_of(o.expression.names)]
+        if criterion not in (known := ("auto", "song") if self.problem.statistics else ("auto",)):
+            raise InputError(
+                f"run.criterion {criterion!r} is unknown for this kind of study. {suggest(criterion, known)}"
+            )
+        if criterion == "song" and len(self.problem.objectives) > 1:
+            raise InputError("run.criterion 'song' takes one objective.")
+        modelled = [
+            o.text
+            for o in self.problem.objectives
+            if o.expression.statistics or self.problem.columns_of(o.expression.names)
+        ]
         for name in self.certificate.tolerance:
-            if name not in (known := (*self.problem.outputs, *modelled)):
+            if name not in (names := (*self.problem.outputs, *modelled)):
                 raise InputError(
-                    f"certificate.tolerance: the goal uses no output {name!r}. {suggest(name, known)}"
+                    f"certificate.tolerance: the goal uses no output {name!r}. {suggest(name, names)}"
                 )
 
     @classmethod
@@ -71,6 +91,7 @@ class Study:
             file.model.python,
             file.variables,
             certificate=dict(file.certificate),
+            correlation=file.correlation,
             folder=path.parent,
             **settings,
         )

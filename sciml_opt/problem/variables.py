@@ -1,20 +1,24 @@
-"""Design variables. Inside the package a design is a row of codes: the value itself for a number, and the
+"""Variables. Inside the package a design is a row of codes: the value itself for a number, and the
 position in the list for a category."""
 
 import keyword
 import math
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sciml_opt.arrays import Array
 from sciml_opt.errors import InputError
-from sciml_opt.problem.schema import Table, validate
+from sciml_opt.problem.distributions import DistributionTable, Law, parse_law
+from sciml_opt.problem.schema import Positive, check_range, validate
+from sciml_opt.sampling.marginals import Marginal, is_distribution
 
 MAX_CATEGORIES = 100
+# The model is never called further into a tail than this normal score, which leaves out 3 in a million.
+FARTHEST = 4.5
 Value = float | int | str | bool
 
 
@@ -27,6 +31,44 @@ class Variable:
     upper: float
     integer: bool = False
     values: tuple[Value, ...] = ()
+    # Scatter round the value, how far it may be off for worst(), and what neither may pass.
+    law: Law | None = None
+    radius: float = 0.0
+    limits: tuple[float, float] | None = None
+    # False for a random variable or an interval. The search holds it at its centre.
+    chosen: bool = True
+
+    @property
+    def uncertain(self) -> bool:
+        return self.law is not None or self.radius > 0
+
+    def shifted(self, centre: Array, b: Array) -> Array:
+        return np.clip(centre + self.radius * b, *self.limits or (-np.inf, np.inf))
+
+    def scattered(self, centre: Array, z: Array) -> Array:
+        return centre if self.law is None else self.law.at(centre, z, self.limits)
+
+    def typical(self) -> Marginal:
+        """The scatter in the middle of the range."""
+        assert self.law is not None
+        marginal = self.law.marginal(np.mean(self.ends))
+        return replace(marginal, limits=marginal.limits or self.limits) if not self.chosen else marginal
+
+    @property
+    def ends(self) -> Array:
+        return self.codes(np.array([self.lower, self.upper], dtype=float))
+
+    @property
+    def reach(self) -> tuple[float, float]:
+        """The lowest and highest codes at which the model may be called."""
+        centres = np.linspace(*self.shifted(self.ends, np.array([-1, 1])), 17)
+        seen = self.scattered(centres, np.array([[-FARTHEST], [FARTHEST]]))
+        return float(seen.min()), float(seen.max())
+
+    def describe(self) -> dict[str, Any]:
+        """What a journal records, to notice a change."""
+        some = self.scattered(self.ends, np.array([[-2.0], [0.0], [1.0]])).ravel() if self.law else []
+        return vars(self) | {"law": [f"{value:.7g}" for value in some]}
 
     @property
     def categorical(self) -> bool:
@@ -61,10 +103,20 @@ class Variable:
         return float(self.values.index(value) if self.categorical else value)
 
 
-class VariableTable(Table):
-    bounds: list[float] | None = None
+class VariableTable(DistributionTable):
     integer: bool = False
     values: list[Any] | None = None
+    scatter: Any = None
+    tolerance: Positive | None = None
+    interval: list[float] | None = None
+    limits: list[Any] | None = None
+
+
+_KEYS = {
+    "design": {"bounds", "integer", "values", "scatter", "tolerance", "limits"},
+    "dist": {*DistributionTable.model_fields, "limits"},
+    "interval": {"interval"},
+}
 
 
 def check_name(name: object) -> str:
@@ -80,11 +132,51 @@ def check_name(name: object) -> str:
 
 def parse_variable(name: str, given: Any) -> Variable:
     key = f"variables.{check_name(name)}"
+    given = {"dist": given} if is_distribution(given) else given
     if not isinstance(given, Mapping):
         raise InputError(
             f"{key} should be a table such as {{ bounds = [0, 1] }} or {{ values = [3, 5, 8] }}."
         )
     table = validate(VariableTable, given, key)
+    kind = next((kind for kind in ("interval", "dist") if getattr(table, kind) is not None), "design")
+    if stray := sorted(given.keys() - _KEYS[kind]):
+        advice = {
+            "design": "A random variable needs dist; a design variable takes scatter = { dist = ..., std = ... }.",
+            "dist": "For a design variable with scatter, write bounds and scatter = { dist = ..., std = ... }.",
+            "interval": "An interval stands alone.",
+        }
+        raise InputError(f"{key} cannot take {stray[0]} here. {advice[kind]}")
+    limits = None if table.limits is None else _limits(table.limits, f"{key}.limits")
+    if table.interval is not None:
+        low, high = check_range(table.interval, f"{key}.interval", wide=True)
+        middle = (low + high) / 2
+        return Variable(name, middle, middle, radius=high - middle, limits=(low, high), chosen=False)
+    if kind == "dist":
+        law = parse_law(table, key)
+        variable = Variable(name, law.origin, law.origin, law=law, chosen=False)
+    else:
+        variable = replace(_design(name, table), radius=table.tolerance or 0.0)
+    if (table.scatter is not None or table.tolerance) and variable.categorical:
+        raise InputError(f"{key} is a category, which can have no scatter or tolerance.")
+    if limits is not None and not (limits[0] <= variable.ends[0] and variable.ends[1] <= limits[1]):
+        raise InputError(f"{key}.limits must include {'the bounds' if variable.chosen else 'the mean'}.")
+    variable = replace(variable, limits=limits)
+    if table.scatter is not None:
+        scatter = {"dist": table.scatter} if is_distribution(table.scatter) else table.scatter
+        stated = validate(DistributionTable, scatter, key, "scatter")
+        variable = replace(variable, law=parse_law(stated, f"{key}.scatter", variable.reach))
+    return variable
+
+
+def _limits(pair: list[Any], key: str) -> tuple[float, float]:
+    """Unlike bounds, either may be infinite."""
+    if len(pair) != 2 or not all(isinstance(end, int | float) for end in pair) or not pair[0] < pair[1]:
+        raise InputError(f"{key} must be two numbers, the lower one first, not {pair}.")
+    return float(pair[0]), float(pair[1])
+
+
+def _design(name: str, table: VariableTable) -> Variable:
+    key = f"variables.{name}"
     if table.values is not None and table.bounds is None:
         return _listed(name, table.values, table.integer)
     if table.bounds is None or table.values is not None:
@@ -93,12 +185,6 @@ def parse_variable(name: str, given: Any) -> Variable:
     if table.integer and not (lower.is_integer() and upper.is_integer() and max(-lower, upper) < 2**52):
         raise InputError(f"{key}.bounds must be whole numbers below 2^52, since integer = true.")
     return Variable(name, lower, upper, table.integer)
-
-
-def check_range(pair: list[float], key: str) -> tuple[float, float]:
-    if len(pair) != 2 or not 0 <= pair[1] - pair[0] < math.inf:
-        raise InputError(f"{key} must be two finite numbers, the lower one first, not {pair}.")
-    return float(pair[0]), float(pair[1])
 
 
 def _listed(name: str, values: list[Any], integer: bool) -> Variable:

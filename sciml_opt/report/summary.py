@@ -90,5 +90,7 @@ def summary(result: Result) -> str:
         lines.append(
             wrapped("Tolerances: " + ", ".join(f"{name} within {size:.3g}" for name, size in pairs) + ".")
         )
+        lines += [wrapped(f"{interval}.", "  ") for interval in result.certificate.intervals]
+        lines += [wrapped(result.certificate.assumption)] * bool(result.certificate.intervals)
         lines += [wrapped(LIMITS)] * result.certificate.passed
     return "\n".join([*lines, "", *map(wrapped, details(result))])

@@ -42,6 +42,8 @@ def _certificate(certificate: Certificate) -> dict[str, Any]:
         "rb": named(certificate.rb),
         "mae": named(certificate.mae),
         "sets": {name: asdict(finding) for name, finding in certificate.sets.items()},
+        "intervals": [asdict(interval) | {"verdict": interval.verdict} for interval in certificate.intervals],
+        "assumption": certificate.assumption,
     }
 
 
@@ -80,7 +82,11 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def design_table(result: Result, designs: Sequence[Design]) -> tuple[list[str], list[list[object]]]:
     """Variables, objectives, the other outputs and whether the values are rigorous."""
     problem = result.study.problem
-    names = [v.name for v in problem.variables] + [o.text for o in problem.objectives] + list(problem.outputs)
+    names = (
+        [v.name for v in problem.variables if v.chosen]
+        + [o.text for o in problem.objectives]
+        + list(problem.quantities)
+    )
     names = list(dict.fromkeys(names))
     values = [{**design.outputs, **design.objectives, **design.variables} for design in designs]
     return [*names, "verified"], [

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from sciml_opt.arrays import Array, Mask, distinct_rows
-from sciml_opt.optimizers.cspso import Found, cspso
-from sciml_opt.optimizers.history import Function
+from sciml_opt.optimizers.cspso import Found
+from sciml_opt.optimizers.history import Function, Recorder
+from sciml_opt.optimizers.methods import search
 from sciml_opt.optimizers.moves import cross
 from sciml_opt.optimizers.projection import project
+from sciml_opt.optimizers.slsqp import descend
 from sciml_opt.optimizers.space import Space
 from sciml_opt.problem.problem import Problem
 from sciml_opt.sampling.latin import farthest_points, unit_hypercube
@@ -37,10 +39,8 @@ class Domain:
             np.array([v.integer for v in variables]),
             np.array([v.categorical for v in variables]),
         )
-        lower, upper = self.codes(np.stack([self.space.lower, self.space.upper])).tolist()
         self.columns = tuple(
-            Column(v.name, low, high, tuple(map(str, v.values)) if v.categorical else ())
-            for v, low, high in zip(variables, lower, upper, strict=True)
+            Column(v.name, *v.reach, tuple(map(str, v.values)) if v.categorical else ()) for v in variables
         )
         # A category counts as half a dimension for each value past the first.
         self.dims = max(
@@ -88,7 +88,7 @@ class Domain:
         **options: Any,
     ) -> Found:
         """CSPSO on a function of codes. The result is in the swarm's terms: pass its rows through `codes`."""
-        return cspso(
+        return search(
             lambda searched: function(self.codes(searched)),
             self.space,
             evaluations,
@@ -97,6 +97,39 @@ class Domain:
             repair=lambda searched: self._repair(searched, equalities),
             **options,
         )
+
+    def descend(self, function: Function, x: Array) -> Array:
+        """The best feasible point of a descent by SLSQP from one design, or else the least infeasible."""
+        evaluate = Recorder(
+            lambda searched: function(self.codes(searched)),
+            self.space,
+            25 * (2 * self.space.dims + 1),
+            self._repair,
+        )
+        start = self.space.unit(self.searched(x))
+        evaluate(start)
+        descend(evaluate, start[0], 15)
+        history = evaluate.history()
+        rows = np.flatnonzero(self.allowed(self.codes(history.x)))
+        return (
+            self.codes(history.x[rows[np.lexsort((history.f[rows, 0], history.violation[rows]))[:1]]])
+            if len(rows)
+            else x
+        )
+
+    def nudged(self, x: Array, size: float, rng: np.random.Generator) -> Array:
+        """Those that are allowed, of the designs moved by steps of every order of magnitude up to half of `size`."""
+        u = self.space.unit(self.searched(x))
+        steps = size * 10 ** rng.uniform(-2.7, -0.3, (len(u), 1)) * rng.standard_normal(u.shape)
+        # A whole number moves now and then, however small the step.
+        steps += (
+            size
+            * self.space.integer
+            * rng.choice([-1, 0, 0, 0, 1], u.shape)
+            / (self.space.upper - self.space.lower + 1)
+        )
+        x = self.codes(self._repair(self.space.values(np.clip(u + steps, 0, 1))))
+        return x[self.allowed(x)]
 
     def candidates(self, count: int, rng: np.random.Generator) -> Array:
         """Allowed designs from all over the space: every one, if there are few."""

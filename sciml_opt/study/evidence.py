@@ -9,6 +9,7 @@ import numpy as np
 
 from sciml_opt.arrays import Array, Mask
 from sciml_opt.evaluation.journal import Call, Outcome
+from sciml_opt.infill.failures import FailureMap
 from sciml_opt.problem.problem import Problem
 
 
@@ -56,6 +57,16 @@ class Evidence:
     @cached_property
     def initial(self) -> Mask:
         return self.ok & (self.roles == "initial")
+
+    def lookup(self, x: Array) -> tuple[Mask, Array]:
+        """Which of these points have been called, and their rigorous outputs."""
+        where = {row.tobytes(): i for i, row in enumerate(self.x + 0.0)}
+        rows = np.array([where.get(row.tobytes(), -1) for row in x + 0.0], dtype=int)
+        return rows >= 0, np.vstack([self.y, np.full(self.y.shape[1], np.nan)])[rows]
+
+    def failure_map(self, u: Array) -> FailureMap | None:
+        """`u` is x, scaled. None while no call has failed."""
+        return None if self.ok.all() else FailureMap(u[self.ok], u[~self.ok], 1 - self.ok[-12:].mean())
 
     def inflation(self) -> Array:
         """For each output, how much larger the recent fresh errors were than their standard deviations."""

@@ -1,7 +1,6 @@
 """Making sure that a journal is only continued by the study that wrote it."""
 
 import json
-from dataclasses import asdict
 from typing import Any
 
 from sciml_opt.errors import InputError
@@ -24,6 +23,8 @@ def settings(study: Study) -> Any:
             "goal": study.goal.model_dump(),
             "certificate": certificate,
             "surrogate": surrogate,
+            "criterion": str(study.run.criterion),
+            "correlation": None if study.problem.mixing is None else study.problem.mixing.round(9).tolist(),
             "variable order": order,
         }
     )
@@ -31,7 +32,7 @@ def settings(study: Study) -> Any:
 
 def adopt(journal: Journal, study: Study, fingerprint: str, same_model: bool) -> None:
     """Record the study in a new journal, or raise if the journal holds another study's results."""
-    variables = _as_stored({variable.name: asdict(variable) for variable in study.problem.variables})
+    variables = _as_stored({variable.name: variable.describe() for variable in study.problem.variables})
     now = {"variables": variables, "model": fingerprint, "seed": study.run.seed}
     before = journal.get("study") or now
     calls = list(journal.calls.values())

@@ -10,13 +10,13 @@ from sciml_opt.arrays import Array
 from sciml_opt.evaluation.journal import Call, Journal, Outcome
 from sciml_opt.problem.study import Study
 from sciml_opt.study import identity
-from sciml_opt.study.domain import Domain
 from sciml_opt.study.evidence import Evidence
-from sciml_opt.study.frozen import Frozen
-from sciml_opt.study.proposals import Proposer
+from sciml_opt.study.plain.strategy import Plain
+from sciml_opt.study.records import from_json, to_json
 from sciml_opt.study.result import Result, Stop
+from sciml_opt.study.robust.strategy import Robust
 from sciml_opt.study.schedule import Readiness, Schedule
-from sciml_opt.study.survey import Survey
+from sciml_opt.study.strategy import Frozen, Step
 from sciml_opt.study.training import Trainer
 from sciml_opt.study.verdict import conclude
 from sciml_opt.surrogates.base import SPREAD, mean_and_std
@@ -27,8 +27,6 @@ log = logging.getLogger("sciml_opt")
 
 # Calls in a row with no worthwhile gain in sight, after which the search has converged.
 _CALM_CALLS = 5
-# Evaluations of the surrogate in a step's swarm, and in the swarm that a result is frozen from.
-_STEP_SWARM, _FINAL_SWARM = 4_000, 30_000
 
 
 @dataclass(frozen=True)
@@ -55,8 +53,8 @@ class Loop:
 
     def __init__(self, study: Study, journal: Journal) -> None:
         self.study, self.problem, self.journal = study, study.problem, journal
-        self.domain = Domain(study.problem)
-        self.trainer = Trainer(study, self.domain)
+        self.strategy = (Robust if study.problem.statistics else Plain)(study)
+        self.domain, self.trainer = self.strategy.domain, Trainer(self.strategy)
         self.frozen: Frozen | None = None
         self.surrogate: Surrogate | None = None
         settings, stored = identity.settings(study), journal.get("progress")
@@ -71,7 +69,7 @@ class Loop:
                 self._save()
         self.surrogate = self.trainer.restore(journal.surrogate("progress"))
         if self.progress.stopped:
-            self.frozen = Frozen.from_json(journal.get("frozen"))
+            self.frozen = from_json(self.strategy.frozen, journal.get("frozen"))
 
     def _save(self, **changes: Any) -> None:
         self.progress = replace(self.progress, **changes)
@@ -89,7 +87,14 @@ class Loop:
     def schedule(self) -> Schedule:
         done = [call for call in self.journal.calls.values() if call.outcome is not None]
         certified = sum(call.round > 0 for call in done)
-        return Schedule(self.study, self.domain.dims, len(done), certified, len(self.progress.rounds))
+        return Schedule(
+            self.study,
+            self.domain.dims,
+            len(done),
+            certified,
+            len(self.progress.rounds),
+            self.strategy.round_cost,
+        )
 
     @property
     def _limits(self) -> list[int | None]:
@@ -130,14 +135,14 @@ class Loop:
         if self.surrogate is not None:
             pairs = np.vstack(mean_and_std(self.surrogate.quantiles(x[None], SPREAD))).T.tolist()
             expected = dict(zip(self.problem.outputs, pairs, strict=True))
-        self.journal.add(role, round_, self.problem.design(x), expected)
+        self.journal.add(role, round_, self.problem.inputs(x), expected)
 
     def _test(self, frozen: Frozen, schedule: Schedule) -> bool:
         """Queue the sample's next call, or close the round. False if the budget no longer covers it."""
         evidence = self._evidence()
         if outstanding := frozen.outstanding(evidence):
             if schedule.allowance:
-                self._add(outstanding[0][0], outstanding[0][1], schedule.rounds)
+                self._add(outstanding[0].role, outstanding[0].x, schedule.rounds)
             return bool(schedule.allowance)
         certificate = frozen.certificate(evidence, 0, 0, 0)
         missed = sum(finding.misses for finding in certificate.sets.values())
@@ -172,67 +177,47 @@ class Loop:
         successes = int(evidence.ok.sum())
         if schedule.left and self._queue([("initial", x) for x in self._sample(evidence, schedule, rng)]):
             return
-        if successes < 2:
-            self.surrogate = None
-            return self._freeze(
-                Frozen.without_surrogate(evidence, self.study.certificate.tolerance),
-                Stop.EXHAUSTED if schedule.left else Stop.BUDGET,
-            )
-
-        self.surrogate = surrogate = self.trainer.fit(evidence, self.surrogate)
-        tolerance, start = (
-            self.study.certificate.tolerance,
-            np.reshape(progress.start, (-1, evidence.x.shape[1])),
-        )
-        stop: Stop | None = Stop.BUDGET
+        start = np.reshape(progress.start, (-1, evidence.x.shape[1]))
+        self.surrogate = self.trainer.fit(evidence, self.surrogate) if successes >= 2 else None
+        stop: Stop | None = Stop.EXHAUSTED if schedule.left else Stop.BUDGET
         ample = 0
-        if schedule.left:
-            survey = Survey.take(self.domain, evidence, surrogate, tolerance, _STEP_SWARM, start, rng)
-            proposer = Proposer(self.domain, evidence, survey, rng)
-            start = np.vstack([proposer.best, proposer.hopeful[:20]])
-            self.progress = replace(
-                progress,
-                calm=(progress.calm or schedule.spent) if proposer.calm else None,
-                start=start.tolist(),
-            )
-            readiness = proposer.readiness()
-            stop, ample = self._search(proposer, readiness, schedule, rng), schedule.ample(readiness)
-        if stop is None:
-            return
-        survey = Survey.take(self.domain, evidence, surrogate, tolerance, _FINAL_SWARM, start, rng)
-        coverage = self.study.certificate.coverage
-        self._freeze(
-            Frozen.of(survey, evidence, coverage, schedule.error, schedule.allowance, ample, rng), stop
-        )
+        if schedule.left and self.surrogate is not None:
+            step = self.strategy.step(evidence, self.surrogate, schedule, start, rng)
+            calm, start = (progress.calm or schedule.spent) if step.calm else None, step.start
+            self.progress = replace(progress, calm=calm, start=start.tolist())
+            readiness = step.readiness()
+            stop, ample = self._search(step, evidence.x, readiness, schedule, rng), schedule.ample(readiness)
+        if stop is not None:
+            self._freeze(self.strategy.freeze(evidence, self.surrogate, schedule, start, ample, rng), stop)
 
     def _sample(self, evidence: Evidence, schedule: Schedule, rng: np.random.Generator) -> Array:
         """The first sample, or more of it while too few calls have succeeded to fit anything."""
         x, ok = evidence.x, evidence.ok
         if len(x) < schedule.initial:
-            return self.domain.fill(schedule.initial - len(x), x, rng)
+            return self.strategy.fill(schedule.initial - len(x), x, rng)
         if ok.sum() >= max(min(self.domain.dims + 2, schedule.initial), 2):
             return x[:0]
-        near = self.domain.beside(x[ok], x, rng) if ok.any() else x[:0]
-        return near if len(near) else self.domain.fill(min(len(x) // 8 + 1, schedule.left), x, rng)
+        near = self.strategy.beside(x[ok], x, rng) if ok.any() else x[:0]
+        return near if len(near) else self.strategy.fill(min(len(x) // 8 + 1, schedule.left), x, rng)
 
     def _search(
-        self, proposer: Proposer, readiness: Readiness, schedule: Schedule, rng: np.random.Generator
+        self, step: Step, x: Array, readiness: Readiness, schedule: Schedule, rng: np.random.Generator
     ) -> Stop | None:
         """Queue the next batch, or say why the search ends here."""
-        x, feasible = proposer.evidence.x, len(proposer.survey.front) > 0
-        log.debug("%d calls: log gain %.1f, %s, %r", schedule.spent, proposer.gain, readiness, self.surrogate)
+        log.debug("%d calls: calm %s, %s, %r", schedule.spent, step.calm, readiness, self.surrogate)
+        several = len(self.problem.objectives) > 1
         # With one objective and no certificate in reach, accuracy away from the optimum buys nothing.
-        refine = 0.5 if proposer.several else 0.2 * schedule.can_certify
-        spare = schedule.left - feasible * schedule.reserve(readiness)
+        refine = 0.5 if several else 0.2 * schedule.can_certify
+        spare = schedule.left - step.feasible * schedule.reserve(readiness)
         calm = schedule.spent - (self.progress.calm or schedule.spent)
-        settled = calm >= _CALM_CALLS and schedule.spent >= schedule.thorough * (2 - feasible)
-        converged = settled and (schedule.ready(readiness) or not refine)
-        batch = proposer.last_word() if spare == 1 or (converged and spare) else []
+        settled = calm >= _CALM_CALLS and schedule.spent >= schedule.thorough * (2 - step.feasible)
+        converged = (settled or (step.calm and step.decisive)) and (schedule.ready(readiness) or not refine)
+        batch = step.last_word() if spare == 1 or (converged and spare) else []
         if not batch and (converged or not spare):
             return Stop.CONVERGED if converged else Stop.BUDGET
-        size = min(schedule.batch(readiness), max(spare - (not proposer.several), 1))
-        batch = batch or proposer.batch(size, x[:0], refine)
-        points = [(p.role, p.x) for p in batch] or [("explore", row) for row in self.domain.fill(1, x, rng)]
+        size = min(schedule.batch(readiness), max(spare - (not several), 1))
+        batch = batch or step.batch(size, x[:0], refine)
+        points = [(p.role, p.x) for p in batch] or [("explore", row) for row in self.strategy.fill(1, x, rng)]
         return None if self._queue(points) else Stop.EXHAUSTED
 
     def _queue(self, points: list[tuple[str, Array]]) -> bool:
@@ -251,6 +236,6 @@ class Loop:
             log.info("Certificate round %d: testing on up to %d fresh calls.", len(rounds), frozen.draws)
         with self.journal.together():
             self.journal.drop(self._pending())
-            self.journal.put("frozen", frozen.to_json())
+            self.journal.put("frozen", to_json(frozen))
             ended = None if testing else self._limits
             self._save(step=self.progress.step + 1, stopped=stop, testing=testing, rounds=rounds, ended=ended)

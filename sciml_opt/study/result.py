@@ -3,10 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
+from sciml_opt.arrays import Array, Mask, central_range
 from sciml_opt.certification.certificate import Certificate
 from sciml_opt.evaluation.journal import Call
+from sciml_opt.problem.problem import Problem
 from sciml_opt.problem.study import Study
 from sciml_opt.problem.variables import Value
 
@@ -38,6 +42,21 @@ class Design:
     verified: bool
 
 
+def listed(problem: Problem, x: Array, y: Array, verified: Mask) -> tuple[Design, ...]:
+    """`y` holds the problem's quantities."""
+    texts = [objective.text for objective in problem.objectives]
+    signed = problem.terms(x, y)[:, : len(texts)] * problem.signs
+    return tuple(
+        Design(
+            problem.design(row),
+            dict(zip(texts, f, strict=True)),
+            dict(zip(problem.quantities, q, strict=True)),
+            known,
+        )
+        for row, f, q, known in zip(x, signed.tolist(), y.tolist(), verified.tolist(), strict=True)
+    )
+
+
 @dataclass(frozen=True)
 class Calls:
     """`search + certificate` is every call made; `failed` counts those among them that gave no value."""
@@ -57,6 +76,18 @@ class Violation:
 
     variables: Mapping[str, Value]
     constraints: Mapping[str, float]
+
+    @classmethod
+    def least(cls, problem: Problem, x: Array, breach: Array) -> Self | None:
+        """`breach` has a column for each constraint with outputs, then for each exact one."""
+        if not len(x):
+            return None
+        scale, texts = central_range(breach), [c.text for c in problem.constraints + problem.exact]
+        row = int(np.argmin((breach / np.where(scale > 0, scale, 1)).sum(axis=1)))
+        broken = {
+            text: amount for text, amount in zip(texts, breach[row].tolist(), strict=True) if amount > 0
+        }
+        return cls(problem.design(x[row]), broken)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,27 @@
 """How the budget is shared between the search and the certificate's rounds."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from sciml_opt.certification.bounds import Claim, error_share
+import numpy as np
+from scipy.special import erfc
+
+from sciml_opt.arrays import Array
+from sciml_opt.certification.bounds import error_share
 from sciml_opt.optimizers.cspso import FRONT_SIZE
 from sciml_opt.problem.study import Study
-from sciml_opt.study.frozen import LEAST_FRONT
+
+# A front is cut to fit the calls that are left, but not below this many designs.
+LEAST_FRONT = 10
+
+
+def excess(strain: Array) -> float:
+    """By what factor these ratios of standard deviation to tolerance must shrink before misses are rare."""
+    factors = np.geomspace(0.1, 100, 61)
+    # Real errors have heavier tails than normal ones, hence the 1.5.
+    misses = erfc(factors[:, None] / (1.5 * np.sqrt(2) * (strain + 1e-12))).mean(axis=1)
+    return float(factors[misses < 3e-4].min(initial=np.inf))
 
 
 @dataclass(frozen=True)
@@ -31,6 +46,7 @@ class Schedule:
     spent: int
     certified: int
     rounds: int
+    pricing: Callable[["Schedule", int], int]
 
     @property
     def left(self) -> int:
@@ -61,16 +77,13 @@ class Schedule:
         return (1 - self.study.certificate.confidence) * error_share(self.rounds + 1)
 
     @property
-    def _binomial(self) -> int:
+    def binomial(self) -> int:
+        """Independent draws that the next round needs in order to pass with no miss."""
         return math.ceil(math.log(min(self.error, 0.24)) / math.log(self.study.certificate.coverage))
 
     def round_cost(self, front: int = FRONT_SIZE) -> int:
         """The most calls that the next round takes to pass with no miss, for a front of this size."""
-        problem, coverage = self.study.problem, self.study.certificate.coverage
-        cost = self._binomial
-        if len(problem.objectives) > 1:
-            cost += Claim(front, 0, coverage, self.error).draws_needed()
-        return int(min(cost, max(problem.size - self.spent, 0)))
+        return self.pricing(self, front)
 
     @property
     def can_certify(self) -> bool:
@@ -100,7 +113,7 @@ class Schedule:
             return max(int(0.6 * self.allowance), min(self.allowance, self.round_cost() + 60))
         # A first round stays within twice the population's sample, and does not grow where errors are tiny.
         doubtful = readiness.worst > 0.1
-        return min(self.allowance, 2 * self._binomial) * doubtful
+        return min(self.allowance, 2 * self.binomial) * doubtful
 
     def batch(self, readiness: Readiness) -> int:
         """Points from one fit. Batches grow with the data, as each new point changes the fit less."""

@@ -2,18 +2,16 @@
 
 import torch
 
-from sciml_opt.problem.study import Study
-from sciml_opt.study.domain import Domain
 from sciml_opt.study.evidence import Evidence
+from sciml_opt.study.strategy import Strategy
 from sciml_opt.surrogates.base import choose_device
-from sciml_opt.surrogates.fitting import recipe_for
 from sciml_opt.surrogates.surrogate import Surrogate
 
 
 class Trainer:
-    def __init__(self, study: Study, domain: Domain) -> None:
-        self.study, self.domain = study, domain
-        self.recipe, self.device = recipe_for(study.run.surrogate), choose_device(study.run.device)
+    def __init__(self, strategy: Strategy) -> None:
+        self.study, self.domain = strategy.study, strategy.domain
+        self.recipe, self.device = strategy.recipe(), choose_device(self.study.run.device)
 
     def fit(self, evidence: Evidence, previous: Surrogate | None) -> Surrogate:
         u, y, seed = self.domain.unit(evidence.x[evidence.ok]), evidence.y[evidence.ok], self.study.run.seed

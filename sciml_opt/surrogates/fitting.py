@@ -18,8 +18,9 @@ from sciml_opt.surrogates.surrogate import Surrogate
 from sciml_opt.threads import threads_for
 
 MAX_INPUTS = 500
+AUTO = Kriging(trend="auto", additive="auto", warp="auto", separable=False)
 RECIPES: dict[str, Recipe] = {
-    "auto": Kriging(trend="auto", additive="auto", warp="auto", separable=False),
+    "auto": AUTO,
     "kriging": Kriging(),
     "pce": Chaos(),
     "pck": PCKriging(),

@@ -6,17 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from sciml_opt.arrays import Array, Mask
+from sciml_opt.arrays import Array, Mask, central_range
 from sciml_opt.problem.problem import Problem
 from sciml_opt.study.evidence import Evidence
 
 TOLERANCE, NEAR = 0.01, 0.05
-
-
-def central_range(values: Array) -> Array:
-    """Each column's 5-95% range."""
-    finite = [column[np.isfinite(column)] for column in values.T]
-    return np.array([np.ptp(np.quantile(column, [0.05, 0.95])) if len(column) else 0.0 for column in finite])
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,6 @@
 """Where the search calls next: to improve the best designs, or to refine the surrogate round them."""
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.special import erfc
 
 from sciml_opt.arrays import Array, distinct_rows
 from sciml_opt.infill.batch import Pool
@@ -12,9 +9,10 @@ from sciml_opt.infill.improvement import Improvement
 from sciml_opt.optimizers.pareto import thin
 from sciml_opt.study.domain import Domain, among
 from sciml_opt.study.evidence import Evidence
-from sciml_opt.study.gaps import Gaps
-from sciml_opt.study.schedule import Readiness
-from sciml_opt.study.survey import Survey, best_evaluated, objectives, predicted_equalities
+from sciml_opt.study.plain.gaps import Gaps
+from sciml_opt.study.plain.survey import Survey, best_evaluated, objectives, predicted_equalities
+from sciml_opt.study.schedule import Readiness, excess
+from sciml_opt.study.strategy import Proposal, Step
 
 # An expected gain under this share of the yardstick's reach is not worth a call: one objective, several.
 _NEGLIGIBLE = (2e-5, 4e-3)
@@ -22,15 +20,7 @@ _NEGLIGIBLE = (2e-5, 4e-3)
 _STREAK = 6
 
 
-@dataclass(frozen=True)
-class Proposal:
-    x: Array
-    role: str
-
-
-class Proposer:
-    """One step of the search: how far it has come, and the next batch."""
-
+class Proposer(Step):
     def __init__(self, domain: Domain, evidence: Evidence, survey: Survey, rng: np.random.Generator) -> None:
         self.domain, self.evidence, self.survey = domain, evidence, survey
         belief, front, yardstick = survey.belief, survey.front, survey.yardstick
@@ -48,7 +38,9 @@ class Proposer:
         self.near = self.near[~among(self.near, evidence.x)]
         self.anywhere = domain.candidates(1_000, rng)[:20_000]
         self.anywhere = self.anywhere[~among(self.anywhere, evidence.x)][:1_000]
-        self.hopeful, self.gain = self._hopeful(rng)
+        self.hopeful, gain = self._hopeful(rng)
+        self.calm, self.feasible = bool(gain < self.negligible), len(front) > 0
+        self.start = np.vstack([self.best, self.hopeful[:20]])
         # With a feasible design in hand but no population, the surrogate is too unsure to vouch for anything.
         self.blind = len(front) > 0 and not len(survey.population) and evidence.problem.size == np.inf
         if self.blind:
@@ -74,11 +66,6 @@ class Proposer:
         keep = distinct_rows(np.round(domain.unit(x) * 25))[:500]
         return x[keep], -float(history.f[rows[0], 0]) if len(rows) else -np.inf
 
-    @property
-    def calm(self) -> bool:
-        """No call is expected to improve the best designs by a worthwhile amount."""
-        return bool(self.gain < self.negligible)
-
     def _strain(self, x: Array) -> Array:
         """For each point, the largest ratio of a checked quantity's standard deviation to its tolerance."""
         yardstick, problem = self.survey.yardstick, self.domain.problem
@@ -94,11 +81,7 @@ class Proposer:
         if not len(self.near):
             return Readiness(0.0, 0.0)
         evidence, yardstick, problem = self.evidence, self.survey.yardstick, self.domain.problem
-        factors = np.geomspace(0.1, 100, 61)
-        # Real errors have heavier tails than normal ones, hence the 1.5.
-        misses = erfc(factors[:, None] / (1.5 * np.sqrt(2) * (self._strain(self.near) + 1e-12))).mean(axis=1)
-        expected = float(factors[misses < 3e-4].min(initial=np.inf))
-
+        expected = excess(self._strain(self.near))
         suspected = Gaps(self.domain, evidence, self.survey, self.near).suspected
         fresh = np.isin(evidence.roles, ("refine", "designs", "population")) & evidence.ok
         rows = np.flatnonzero(fresh & np.isfinite(evidence.expected).all(axis=1))[-_STREAK:]
@@ -119,7 +102,6 @@ class Proposer:
         return [Proposal(front.x[0], "best")] if gain > 1e-7 * self.survey.yardstick.reach[0] else []
 
     def batch(self, size: int, pending: Array, refine: float) -> list[Proposal]:
-        """Up to `size` new points, of which a share `refine` sharpens the surrogate round the best designs."""
         parts = (pending, self.near, self.hopeful, self.anywhere[:300])
         pool = Pool(self.survey.belief, np.vstack(parts))
         near = np.repeat(np.arange(len(parts)), [len(x) for x in parts]) == 1

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from sciml_opt.arrays import Array
 from sciml_opt.study.domain import Domain
 from sciml_opt.study.evidence import Evidence
-from sciml_opt.study.survey import Survey
+from sciml_opt.study.plain.survey import Survey
 
 
 class Gaps:

@@ -10,11 +10,10 @@ import numpy as np
 
 from sciml_opt.arrays import Array, Index, Mask, distinct_rows
 from sciml_opt.infill.belief import Belief
-from sciml_opt.infill.failures import FailureMap
 from sciml_opt.optimizers.pareto import nondominated, normalised, spread, thin
 from sciml_opt.study.domain import Domain, among
 from sciml_opt.study.evidence import Evidence
-from sciml_opt.study.yardstick import Yardstick
+from sciml_opt.study.plain.yardstick import Yardstick
 from sciml_opt.surrogates.surrogate import Surrogate
 
 # The search aims for this share of an equality's band, rather than let the objectives lean on its edge.
@@ -56,8 +55,7 @@ def believe(
 ) -> tuple[Belief, Yardstick]:
     """The belief, and a first yardstick that knows of no front."""
     yardstick = Yardstick.measure(evidence, tolerance, evidence.x[:0], evidence.y[:0])
-    u, ok = domain.unit(evidence.x), evidence.ok
-    failures = None if ok.all() else FailureMap(u[ok], u[~ok], 1 - ok[-12:].mean())
+    failures = evidence.failure_map(domain.unit(evidence.x))
     band = yardstick.band
     return Belief(evidence.problem, surrogate, evidence.inflation(), band, _AIM * band, failures), yardstick
 

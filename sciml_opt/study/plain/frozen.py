@@ -1,8 +1,8 @@
 """A result frozen for testing: designs, tolerances and sample, all fixed before any of it is called."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from sciml_opt.certification.sampling import draw
 from sciml_opt.optimizers.cspso import FRONT_SIZE
 from sciml_opt.optimizers.pareto import nondominated, spread
 from sciml_opt.study.evidence import Evidence
-from sciml_opt.study.survey import Designs, Survey, best_evaluated, objectives
-from sciml_opt.study.yardstick import Yardstick
+from sciml_opt.study.plain.survey import Designs, Survey, best_evaluated, objectives
+from sciml_opt.study.plain.yardstick import Yardstick
+from sciml_opt.study.result import Design, Violation, listed
+from sciml_opt.study.schedule import LEAST_FRONT, Schedule
+from sciml_opt.study.strategy import Frozen, Proposal
 
 SETS = {"designs": "returned designs", "population": "near-optimal population"}
-# A front is cut to fit the calls that are left, but not below this many designs.
-LEAST_FRONT = 10
 _REGION_ROWS = 5_000
 
 
@@ -57,7 +58,7 @@ def _plans(
 
 
 @dataclass(frozen=True)
-class Frozen:
+class FrozenFront(Frozen):
     designs: Designs
     yardstick: Yardstick
     # Part of the near-optimal population, with its predicted outputs.
@@ -108,16 +109,10 @@ class Frozen:
     def can_pass(self) -> bool:
         return bool(self.samples) and all(sample.plan.allowed >= 0 for sample in self.samples.values())
 
-    def _observed(self, x: Array, evidence: Evidence) -> tuple[Mask, Array]:
-        """Which of these points have been called, and their rigorous outputs."""
-        where = {row.tobytes(): i for i, row in enumerate(evidence.x + 0.0)}
-        rows = np.array([where.get(row.tobytes(), -1) for row in x + 0.0], dtype=int)
-        return rows >= 0, np.where(rows[:, None] >= 0, evidence.y[rows], np.nan)
-
     def _tested(self, name: str, evidence: Evidence) -> tuple[Array, Array, Array, Mask]:
         """The draws up to the first that is still to be called: points, predicted and rigorous values, misses."""
         sample, problem, yardstick = self.samples[name], evidence.problem, self.yardstick
-        called, y = self._observed(sample.x, evidence)
+        called, y = evidence.lookup(sample.x)
         count = int(np.cumprod(called).sum())
         x, y = sample.x[:count], y[:count]
         predicted, observed = (
@@ -132,16 +127,15 @@ class Frozen:
             (missed | ~yardstick.feasible(problem, x, y)) if name == "designs" else missed,
         )
 
-    def outstanding(self, evidence: Evidence) -> list[tuple[str, Array, Array]]:
-        """The draws still to call, as (set, point, predicted outputs). None once passing is out of reach."""
+    def outstanding(self, evidence: Evidence) -> list[Proposal]:
         if self.can_pass and any(
             self._tested(n, evidence)[3].sum() > s.plan.allowed for n, s in self.samples.items()
         ):
             return []
         return [
-            (name, sample.x[row], sample.y[row])
+            Proposal(sample.x[row], name)
             for name, sample in self.samples.items()
-            for row in np.flatnonzero(~self._observed(sample.x, evidence)[0])
+            for row in np.flatnonzero(~evidence.lookup(sample.x)[0])
         ]
 
     def certificate(self, evidence: Evidence, coverage: float, confidence: float, calls: int) -> Certificate:
@@ -161,40 +155,25 @@ class Frozen:
             verdict, coverage, confidence, names, tolerance, sets, calls, needed, x, predicted, observed
         )
 
-    def returned(self, evidence: Evidence) -> Designs:
+    def returned(self, evidence: Evidence) -> tuple[Design, ...]:
         """The frozen designs, with rigorous values where they were called, less those that proved
         infeasible or dominated. If none is left, the best feasible ones ever evaluated."""
-        called, y = self._observed(self.designs.x, evidence)
+        called, y = evidence.lookup(self.designs.x)
         designs = Designs(self.designs.x, np.where(called[:, None], y, self.designs.y), called)
         designs = designs[~called | self.yardstick.feasible(evidence.problem, designs.x, designs.y)]
         designs = designs if len(designs) else best_evaluated(evidence, self.yardstick)
         designs = designs[nondominated(objectives(evidence, designs))]
-        return designs[spread(objectives(evidence, designs), FRONT_SIZE)]
+        designs = designs[spread(objectives(evidence, designs), FRONT_SIZE)]
+        return listed(evidence.problem, designs.x, designs.y, designs.verified)
 
-    def to_json(self) -> Any:
-        def plain(value: Any) -> Any:
-            if isinstance(value, np.ndarray):
-                return {"shape": value.shape, "type": value.dtype.name, "values": value.ravel().tolist()}
-            return {key: plain(item) for key, item in value.items()} if isinstance(value, dict) else value
+    def near_optimal(self, evidence: Evidence) -> tuple[Design, ...]:
+        return listed(evidence.problem, self.region.x, self.region.y, self.region.verified)
 
-        return plain(asdict(self))
+    def least_violation(self, evidence: Evidence) -> Violation | None:
+        x, y = evidence.x[evidence.ok], evidence.y[evidence.ok]
+        return Violation.least(evidence.problem, x, self.yardstick.breach(evidence.problem, x, y))
 
-    @classmethod
-    def from_json(cls, stored: Any) -> Self:
-        def arrays(table: dict[str, Any]) -> Any:
-            return {
-                key: np.array(v["values"], dtype=v["type"]).reshape(v["shape"])
-                if isinstance(v, dict) and "shape" in v
-                else v
-                for key, v in table.items()
-            }
-
-        def sample(table: dict[str, Any]) -> Sample:
-            plan = table["plan"]
-            return Sample(**arrays(table) | {"plan": Plan(**plan | {"claim": Claim(**plan["claim"])})})
-
-        yardstick = Yardstick(**arrays(stored["yardstick"]) | {"names": tuple(stored["yardstick"]["names"])})
-        samples = {name: sample(table) for name, table in stored["samples"].items()}
-        return cls(
-            Designs(**arrays(stored["designs"])), yardstick, Designs(**arrays(stored["region"])), samples
-        )
+    def notes(self, evidence: Evidence, schedule: Schedule) -> list[str]:
+        small = 1 < len(self.designs) < 0.9 * FRONT_SIZE and schedule.allowance < 10
+        passed = self.certificate(evidence, 0, 0, 0).passed
+        return ["The front was kept small so that the budget could certify it."] * (small and passed)

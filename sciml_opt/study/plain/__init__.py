@@ -1,0 +1,1 @@
+"""Studies of a deterministic model with no uncertain input."""

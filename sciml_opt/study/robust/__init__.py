@@ -1,0 +1,1 @@
+"""Studies whose goal is stated in means, standard deviations and worst cases."""

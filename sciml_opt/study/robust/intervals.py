@@ -1,0 +1,84 @@
+"""From errors in the outputs to intervals on the goal's statistics, and on to its terms."""
+
+import itertools
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import stdtrit
+
+from sciml_opt.arrays import Array
+from sciml_opt.problem.expressions import Expression, Statistic
+from sciml_opt.problem.problem import Problem
+
+
+def mean_interval(values: Array, error: float) -> tuple[float, float]:
+    """A t-interval, widened as Bernstein's inequality would be if no value exceeded the largest one seen."""
+    n = len(values)
+    if n < 3 or not np.isfinite(values).all():
+        return -math.inf, math.inf
+    half = stdtrit(n - 1, 1 - error / 2) * values.std(ddof=1) / math.sqrt(n)
+    half += np.abs(values - values.mean()).max() * math.log(2 / error) / n
+    return float(values.mean() - half), float(values.mean() + half)
+
+
+def moment_shift(kind: str, errors: Array, weights: Array, error: float, pooled: bool) -> tuple[float, float]:
+    """How far the rigorous mean or std can be from the surrogate's, which is the control variate.
+
+    mean(f) = mean(h) + mean(f - h), and |std(f) - std(h)| <= rms(f - h). Errors that are `pooled` over a
+    front may cancel between designs, so their mean is bounded by their rms too.
+    """
+    with np.errstate(invalid="ignore", over="ignore"):
+        if kind == "mean" and not pooled:
+            return mean_interval(weights * errors, error)
+        size = math.sqrt(mean_interval(weights * errors**2, error)[1]) * (2 if pooled else 1)
+    return -size, size
+
+
+def worst_shift(
+    statistic: Statistic, inside: dict[str, Array], largest: Callable[[Expression], float]
+) -> float:
+    """How far a worst case can move if no error is above the `largest` for its expression.
+
+    `inside` holds its argument's inputs at the predicted worst points.
+    """
+    nested = statistic.inner.statistics
+    if not nested:
+        return largest(statistic.inner)
+    centre = statistic.inner(inside)
+    with np.errstate(invalid="ignore"):
+        moves = [
+            [
+                statistic.inner(inside | {s.name: inside[s.name] + sign * largest(s.inner)}) - centre
+                for sign in (-1, 1)
+            ]
+            for s in nested
+        ]
+    return float(np.nan_to_num(np.abs(moves), nan=np.inf, posinf=np.inf).max(axis=1).sum(axis=0).max())
+
+
+def term_range(problem: Problem, x: Array, values: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """The lowest and highest of each term (designs, terms), over the corners of the statistics' intervals."""
+    names = [o.expression.names for o in problem.objectives] + [c.names for c in problem.constraints]
+    owner = np.array([s.name for s in problem.statistics for _ in s.columns])
+    least = np.array([0 if name.startswith("std(") else -np.inf for name in owner])
+    found = []
+    for t, some in enumerate(names):
+        own = [owner == s.name for s in problem.statistics if s.name in some]
+        # Both ends of a worst case move together, and then apart.
+        signs = [np.zeros(len(owner))] + [
+            np.array(corner) @ np.reshape(own, (-1, len(owner))) * apart
+            for corner in itertools.product((-1, 1), repeat=len(own))
+            for apart in (1, np.where(np.char.startswith(problem.quantities, "lowest("), -1, 1))
+        ]
+        with np.errstate(invalid="ignore"):
+            moved = np.array(
+                [np.maximum(values + np.where(s > 0, high, np.where(s < 0, low, 0)), least) for s in signs]
+            )
+        terms = problem.terms(x, moved)[..., t]
+        unknown = np.isnan(terms).any(axis=0)
+        found.append(
+            [np.where(unknown, -np.inf, terms.min(axis=0)), np.where(unknown, np.inf, terms.max(axis=0))]
+        )
+    lower, upper = np.transpose(found, (1, 2, 0))
+    return lower, upper
