@@ -22,18 +22,30 @@ class Doubt:
     moves: Array
 
     @classmethod
-    def at(cls, statistics: Statistics, centres: Array, inflation: Array, size: int, draws: int) -> Self:
+    def at(
+        cls,
+        statistics: Statistics,
+        centres: Array,
+        inflation: Array,
+        size: int,
+        draws: int,
+        joint: bool = False,
+    ) -> Self:
+        """Draws at different designs are correlated as the posterior has them only if `joint`."""
         problem, surrogate = statistics.problem, statistics.surrogate
         layouts = {kind: _layout(statistics, centres, kind, size) for kind in problem.kinds}
         x = np.concatenate([x.reshape(len(centres), -1, x.shape[-1]) for _, x, _ in layouts.values()], axis=1)
-        u = encode(surrogate.columns, x.reshape(-1, x.shape[2])).reshape(*x.shape[:2], -1)
+        u = encode(surrogate.columns, x.reshape(-1, x.shape[2])).reshape(
+            1 if joint else len(x), x.shape[1] * (len(x) if joint else 1), -1
+        )
         # The same normals serve every design and step, so that their differences are not noise.
-        normals = np.random.default_rng(0).standard_normal((len(surrogate.models), draws // 2, x.shape[1]))
-        if draws >= 4 * x.shape[1]:
-            whole = quasi_normal(draws, x.shape[1])[: draws // 2]
+        normals = np.random.default_rng(0).standard_normal((len(surrogate.models), draws // 2, u.shape[1]))
+        if draws >= 4 * u.shape[1]:
+            whole = quasi_normal(draws, u.shape[1])[: draws // 2]
             normals = np.array([np.roll(whole, 7 * k, axis=0) for k in range(len(normals))])
         normals = np.concatenate([0 * normals[:, :1], normals, -normals], axis=1) * inflation[:, None, None]
         y = np.stack([model.draws(u, own) for model, own in zip(surrogate.models, normals, strict=True)], -1)
+        y = y.reshape(len(y), *x.shape[:2], -1)
 
         values, start = {}, 0
         for kind, (_, points, _) in layouts.items():

@@ -62,8 +62,14 @@ class Schedule:
     def initial(self) -> int:
         """The size of the first sample."""
         budget = self.study.run.budget
+        # Under scatter each call says less about a design, so the search is not trusted as early.
+        wanted, least = (
+            (max(4 * self.dims + 2, 12), 12)
+            if self.study.problem.statistics
+            else (max(4 * self.dims + 2, 8), 5)
+        )
         return min(
-            max(4 * self.dims + 2, 8), max(budget // 3, self.dims + 2, 5), math.ceil(0.6 * budget) + 1, budget
+            wanted, max(budget // 3, self.dims + 2, least), math.ceil(0.6 * budget) + (least == 5), budget
         )
 
     @property

@@ -124,3 +124,32 @@ def test_the_seed_decides():
 def test_bad_input(f, settings, message):
     with pytest.raises(so.InputError, match=message):
         so.optimize(f, SQUARE, **settings)
+
+
+@pytest.mark.parametrize("method", ["ide", "icde", "slsqp"])
+def test_the_other_methods_solve_g6_within_their_budget(method):
+    def g(x):
+        return np.column_stack(
+            [100 - (x[:, 0] - 5) ** 2 - (x[:, 1] - 5) ** 2, (x[:, 0] - 6) ** 2 + (x[:, 1] - 5) ** 2 - 82.81]
+        )
+
+    found = so.optimize(
+        lambda x: (x[:, 0] - 10) ** 3 + (x[:, 1] - 20) ** 3,
+        [(13, 100), (0, 100)],
+        constraints=g,
+        method=method,
+        evaluations=20_000,
+    )
+    assert found.f[0, 0] == pytest.approx(-6961.81388, rel=1e-4) and (g(found.x) <= 0).all()
+    assert found.evaluations <= 20_000
+    with pytest.raises(so.InputError, match="one objective"):
+        so.optimize(lambda x: x, [(0, 1)] * 2, method=method)
+
+
+@pytest.mark.parametrize("method", ["ide", "icde"])
+def test_differential_evolution_takes_whole_numbers_and_failures(method):
+    def f(x):
+        return np.where(x[:, 1] < 0, np.nan, np.square(x - [2.4, 0.5]).sum(axis=1))
+
+    found = so.optimize(f, [(-5, 5)] * 2, integer=[0], method=method, evaluations=3_000)
+    assert found.x[0] == pytest.approx([2, 0.5], abs=1e-3)

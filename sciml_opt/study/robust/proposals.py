@@ -21,6 +21,16 @@ _NEGLIGIBLE = (1e-4, 4e-3)
 _SHORTLIST, _STREAK = 40, 6
 
 
+def _correlations(terms: Array, y: Array) -> Array:
+    """Squared rank correlations (scenarios, outputs, terms) over the draws along each array's first axis."""
+
+    def ranks(values: Array) -> Array:
+        order = values.argsort(axis=0).argsort(axis=0) - (len(values) - 1) / 2
+        return order / np.linalg.norm(order, axis=0) * (np.ptp(values, axis=0) > 0)
+
+    return np.square(np.tensordot(ranks(y), ranks(terms), (0, 0)))
+
+
 class _Points:
     """Candidate calls, and the share of each one's standard deviation that the calls already chosen leave."""
 
@@ -170,11 +180,23 @@ class Proposer(_Refining):
         stake = np.concatenate([spread / (spread.max() + 1e-300), np.clip(60 * chance * (1 - chance), 0, 1)])
         stake[:m] *= min(spread.max() / self.negligible, 1)
 
-        def ranks(values: Array) -> Array:
-            order = values.argsort(axis=0).argsort(axis=0) - (len(values) - 1) / 2
-            return order / np.linalg.norm(order, axis=0) * (np.ptp(values, axis=0) > 0)
+        return _correlations(drawn, y) @ (stake + 1e-6) + stake[0] * 3 * self._slope_information(design)
 
-        return np.square(np.einsum("st,sqk->qkt", ranks(drawn), ranks(y))) @ (stake + 1e-6)
+    def _slope_information(self, design: int) -> Array | float:
+        """The same for the objective's slopes. Beside the best design they decide where the optimum is, and its
+        level does not."""
+        survey, space, x = self.survey, self.survey.domain.space, self.x[[design]]
+        free = np.flatnonzero(~space.integer & (space.upper > space.lower))[:6]
+        if survey.objectives > 1 or not self.feasible or not len(free) or survey.apart(x[0], survey.best[0]):
+            return 0.0
+        steps = 0.01 * np.eye(space.dims)[free] * np.where(2 * x < space.lower + space.upper, 1, -1)
+        _, drawn, doubt = survey.outcomes(
+            np.vstack([x, x + steps * (space.upper - space.lower)]), survey.coarse, draws=1_024, joint=True
+        )
+        slopes = drawn[:, 1:, 0] - drawn[:, :1, 0]
+        return _correlations(slopes, doubt.y[:, 0]) @ (
+            slopes.var(axis=0) / (slopes.var(axis=0).sum() + 1e-300)
+        )
 
     def batch(self, size: int, pending: Array, refine: float) -> list[Proposal]:
         designs, scenarios = self.doubt.x.shape[:2]

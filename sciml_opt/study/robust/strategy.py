@@ -22,6 +22,9 @@ from sciml_opt.surrogates.base import Recipe
 from sciml_opt.surrogates.fitting import AUTO, recipe_for
 from sciml_opt.surrogates.surrogate import Surrogate
 
+# Evaluations of the surrogate, for each objective, in the swarm that a result is frozen from.
+_FINAL_SWARM = 6_000
+
 
 class Robust(Strategy):
     frozen = FrozenMoments
@@ -45,8 +48,13 @@ class Robust(Strategy):
         x = self.domain.fill(n, existing[:0], rng)
         if not len(x):
             return x
+        x, space = np.resize(x, (n, x.shape[1])), self.domain.space
         u = unit_hypercube(n, np.empty((0, boxed + len(uncertainty.random))), rng)
-        x = uncertainty.shifted(np.resize(x, (n, x.shape[1])), 2 * u[:, :boxed] - 1)
+        # A continuous design's own scatter only stretches its range, which keeps its values evenly spread.
+        places = uncertainty.boxed + uncertainty.random
+        own = (~space.integer & (space.upper > space.lower))[places] & (not len(existing))
+        u = np.where(own, 0.1 + 0.8 * space.unit(self.domain.searched(x))[:, places], u)
+        x = uncertainty.shifted(x, 2 * u[:, :boxed] - 1)
         x = uncertainty.scattered(x, uncertainty.correlated(np.clip(1.5 * ndtri(u[:, boxed:]), -3, 3)))
         return x[~among(x, existing)]
 
@@ -66,7 +74,15 @@ class Robust(Strategy):
         rng: np.random.Generator,
     ) -> Survey:
         tolerance = self.study.certificate.tolerance
-        survey = Survey(self.domain, self.uncertainty, evidence, surrogate, tolerance, schedule.can_certify)
+        survey = Survey(
+            self.domain,
+            self.uncertainty,
+            evidence,
+            surrogate,
+            tolerance,
+            schedule.can_certify,
+            effort >= _FINAL_SWARM * len(self.problem.objectives),
+        )
         if self.song and not schedule.can_certify:
             survey.solve(start, 2 * effort, rng)
         else:
@@ -99,5 +115,7 @@ class Robust(Strategy):
             return FrozenMoments.nothing(
                 evidence.x[:0], np.empty((0, len(self.problem.quantities))), evidence.y.shape[1]
             )
-        survey = self._survey(evidence, surrogate, schedule, start, 6_000 * len(self.problem.objectives), rng)
+        survey = self._survey(
+            evidence, surrogate, schedule, start, _FINAL_SWARM * len(self.problem.objectives), rng
+        )
         return FrozenMoments.of(survey, schedule, ample, rng)

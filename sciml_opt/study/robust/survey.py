@@ -18,6 +18,8 @@ from sciml_opt.surrogates.surrogate import Surrogate
 
 # Standard deviations of a constraint's statistics between a returned design and the limit.
 MARGIN = 2.5
+# However sure the surrogate is, the far tails are extrapolated: a statistic may be off by this share of its scale.
+_UNSEEN = 1e-4
 # Scenarios and draws that measure a design's uncertainty.
 SCENARIOS, DRAWS = 48, 256
 
@@ -33,6 +35,7 @@ class Survey:
         surrogate: Surrogate,
         tolerance: Mapping[str, float],
         certifying: bool,
+        final: bool,
     ) -> None:
         self.domain, self.problem, self.evidence, self.surrogate = domain, domain.problem, evidence, surrogate
         self.uncertainty, self.tolerance, self.certifying = uncertainty, tolerance, certifying
@@ -41,14 +44,19 @@ class Survey:
         more = 1 if uncertainty.moving or not uncertainty.random else 4
         self.coarse = Statistics(self.problem, uncertainty, surrogate, 64 * more, 1)
         self.fine = Statistics(self.problem, uncertainty, surrogate, 1_024 * more, 6)
-        self.objectives = len(self.problem.objectives)
+        self.final, self.objectives = final, len(self.problem.objectives)
         self.best = self.seen = evidence.x[:0]
 
     def outcomes(
-        self, x: Array, statistics: Statistics, scenarios: int = SCENARIOS, draws: int = DRAWS
+        self,
+        x: Array,
+        statistics: Statistics,
+        scenarios: int = SCENARIOS,
+        draws: int = DRAWS,
+        joint: bool = False,
     ) -> tuple[Array, Array, Doubt]:
         """The predicted terms (designs, terms), their draws (draws, designs, terms), and what those came from."""
-        values, doubt = statistics(x), Doubt.at(self.coarse, x, self.inflation, scenarios, draws)
+        values, doubt = statistics(x), Doubt.at(self.coarse, x, self.inflation, scenarios, draws, joint)
         least = np.where(np.char.startswith(self.problem.quantities, "std("), 0, -np.inf)
         drawn = self.problem.terms(x, np.maximum(values + doubt.moves, least))
         return (
@@ -67,11 +75,17 @@ class Survey:
             high - middle
         )
         raised[:, m:] += 1e-9 * (np.abs(terms[:, m:]) + high[:, m:] - low[:, m:])
-        if self.problem.constraints and (self.certifying or equalities.any()) and (m > 1 or len(x) == 1):
+        if (
+            self.problem.constraints
+            and (self.certifying or self.final or equalities.any())
+            and (m > 1 or len(x) == 1)
+        ):
             values, forecast = statistics(x), Forecast.of(self.coarse, self.evidence, x, self.tolerance)
-            if self.certifying:
-                tested = term_range(self.problem, x, values, -forecast.radius, forecast.radius)[1] - terms
-                raised[:, m:] = np.maximum(raised[:, m:], np.nan_to_num(tested[:, m:], posinf=0))
+            radius = np.maximum(
+                forecast.radius if self.certifying else 0, _UNSEEN * forecast.sizes * self.final
+            )
+            tested = term_range(self.problem, x, values, -radius, radius)[1] - terms
+            raised[:, m:] = np.maximum(raised[:, m:], np.nan_to_num(tested[:, m:], posinf=0))
             raised[:, m:] = np.where(equalities, -0.2 * forecast.leeway[:, m:], raised[:, m:])
         elif equalities.any():
             raised[:, m:] = np.where(equalities, -np.inf, raised[:, m:])
@@ -155,13 +169,13 @@ class Survey:
         rivals = [
             self.polished(pool[[row]])
             for row in dict.fromkeys(
-                [surest, *([0] if len(earlier) and self._apart(pool[0], pool[surest]) else [])]
+                [surest, *([0] if len(earlier) and self.apart(pool[0], pool[surest]) else [])]
             )
         ]
         value, best = min(rivals, key=lambda rival: rival[0])
         self.best = best if value < np.inf else best[:0]
 
-    def _apart(self, a: Array, b: Array) -> bool:
+    def apart(self, a: Array, b: Array) -> bool:
         steps = self.domain.space.unit(self.domain.searched(np.array([a, b])))
         return bool((np.abs(steps[0] - steps[1]) > np.where(self.domain.space.integer, 0, 0.05)).any())
 

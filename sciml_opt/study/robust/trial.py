@@ -84,8 +84,9 @@ class Forecast:
     # For each output, and for each design and term: how far off it may be. The latter is 0 for an inequality.
     tolerance: Array
     leeway: Array
-    # How far each quantity's interval is expected to reach.
+    # How far each quantity's interval is expected to reach, and its scale.
     radius: Array
+    sizes: Array
 
     @classmethod
     def of(
@@ -141,6 +142,7 @@ class Forecast:
             tolerance,
             _leeway(problem, centres, statistics(centres), sizes, given),
             radius,
+            sizes,
         )
 
 

@@ -23,8 +23,8 @@ _KERNELS = ("auto", *PROFILES, "power-exponential")
 _DEGREES = {"auto": 0, "constant": 0, "linear": 1, "quadratic": 2}
 # The structure is chosen on a subset of a long table, and its parameters are polished on a larger one.
 _SEARCH_ROWS, _POLISH_ROWS = 250, 1_500
-# A warm start keeps its structure until the rows have grown by this factor.
-_REGROWTH = 1.25
+# A warm start keeps its structure until the rows have grown by this factor; among few, each may change it.
+_REGROWTH, _EVERY_ROW = 1.25, 24
 Warping = bool | Literal["auto", "inputs"]
 
 
@@ -127,7 +127,7 @@ class Kriging(Recipe):
             # A model that needs noise where it needed none has been contradicted by the new rows.
             noise = [values.get("nugget", [-np.inf])[0] for values in (best.values, previous.values)]
             noisier = noise[0] > max(noise[1] + 4, -20)
-            if n < _REGROWTH * previous.searched and not noisier and np.isfinite(best.loss):
+            if _EVERY_ROW < n < _REGROWTH * previous.searched and not noisier and np.isfinite(best.loss):
                 searched = previous.searched
         if best is None or searched == n:
             if len(few.v) == len(many.v):

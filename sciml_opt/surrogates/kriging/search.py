@@ -106,7 +106,9 @@ class Search:
             posterior.best_of([fit.values, fit.values | {"nugget": np.array([-6.0])}]).values
         )
         error = self._posterior(fit.structure).likelihood.held_out_error(fit.values)
-        return plain if posterior.likelihood.held_out_error(plain.values) < error / 1.3 else fit
+        # Where neither predicts the few huge values, the comparison is of those values alone and says nothing.
+        enough = 0.1 * np.abs(self.data.v - np.median(self.data.v)).mean()
+        return plain if posterior.likelihood.held_out_error(plain.values) < min(error / 1.3, enough) else fit
 
     def _warp_inputs(self, fit: Fit) -> Fit:
         n, d = self.data.u.shape
@@ -132,7 +134,14 @@ class Search:
                 (plain + 0.5, np.full(d, -2.2), np.ones(d)),
             )
         ]
-        return self._better(fit, posterior.descend(posterior.best_of(starts).values))
+        fit = self._better(fit, posterior.descend(posterior.best_of(starts).values))
+        if n > 60:
+            return fit
+        # Among few rows the purely additive model has many optima, far from those of the joint one.
+        lengths = np.random.default_rng(0).uniform(-2.8, -1, (12, d))
+        pure = [{"kernel": np.concatenate([plain + 0.5, own, np.full(d, 4.0)])} for own in lengths]
+        start = posterior.best_of([fit.values | values | {"nugget": np.array([-9.0])} for values in pure])
+        return self._better(fit, posterior.descend(start.values)) if start.loss < fit.loss + 12 else fit
 
     def _trend(self, fit: Fit) -> Fit:
         n, d = self.data.u.shape
