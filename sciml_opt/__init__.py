@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from sciml_opt.surrogates.chaos.pck import PCKriging as PCKriging
     from sciml_opt.surrogates.fitting import fit as fit
     from sciml_opt.surrogates.kriging.recipe import Kriging as Kriging
+    from sciml_opt.surrogates.neural.recipe import Neural as Neural
     from sciml_opt.surrogates.surrogate import Surrogate as Surrogate
     from sciml_opt.surrogates.surrogate import load as load
 
@@ -43,6 +44,7 @@ _HOMES = {
     "PCKriging": "surrogates.chaos.pck",
     "fit": "surrogates.fitting",
     "Kriging": "surrogates.kriging.recipe",
+    "Neural": "surrogates.neural.recipe",
     "Surrogate": "surrogates.surrogate",
     "load": "surrogates.surrogate",
 }

@@ -34,7 +34,7 @@ def _parity(result: Result) -> tuple[Figure | None, bool]:
     if surrogate is None:
         return None, False
     return plots.parity(
-        surrogate.outputs[some], surrogate.y, surrogate.y - surrogate.leave_one_out().errors, None
+        surrogate.outputs[some], surrogate.y, surrogate.y - surrogate.held_out().errors, None
     ), False
 
 

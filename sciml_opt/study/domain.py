@@ -103,7 +103,7 @@ class Domain:
         evaluate = Recorder(
             lambda searched: function(self.codes(searched)),
             self.space,
-            25 * (2 * self.space.dims + 1),
+            20 * (2 * int((~self.space.integer & (self.space.upper > self.space.lower)).sum()) + 1),
             self._repair,
         )
         start = self.space.unit(self.searched(x))

@@ -11,6 +11,7 @@ from torch import Tensor
 from sciml_opt.arrays import Array
 from sciml_opt.errors import InputError
 from sciml_opt.surrogates.expansion import Expansion
+from sciml_opt.tuning.hyperband import Trial
 
 # The scores at which `quantiles` gives a prediction and its standard deviation.
 SPREAD = np.array([-1.0, 0.0, 1.0])
@@ -19,6 +20,11 @@ SPREAD = np.array([-1.0, 0.0, 1.0])
 def mean_and_std(quantiles: Array) -> tuple[Array, Array]:
     """From quantiles at SPREAD. Under a warp they are the median and half the central 68% range."""
     return quantiles[1], (quantiles[2] - quantiles[0]) / 2
+
+
+def unscaled(v: Tensor, offset: float, span: float) -> Tensor:
+    """The constants are tensors because an exporter rounds plain numbers to float32."""
+    return v * v.new_tensor([span]) + v.new_tensor([offset])
 
 
 class Lookahead(ABC):
@@ -52,6 +58,8 @@ class Regressor(ABC):
     kind: str
     # The rows that it was trained on.
     inputs: Array
+    # What the user should know about how it was fitted.
+    note = ""
 
     @abstractmethod
     def predict(self, u: Array) -> Array: ...
@@ -74,6 +82,17 @@ class Regressor(ABC):
 
     def lookahead(self, u: Array) -> Lookahead:
         return _Spacing(u, self.inputs)
+
+    def forward(self, u: Tensor) -> Tensor:
+        """`predict` in torch operations alone, for export."""
+        raise InputError(
+            f"This model ({self}) cannot be exported to ONNX. Networks, Kriging, PCK and PCE can."
+        )
+
+    @property
+    def trials(self) -> tuple[Trial, ...]:
+        """Hyperband's, if it chose this model."""
+        return ()
 
     def expansion(self) -> Expansion | None:
         return None

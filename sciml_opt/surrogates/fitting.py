@@ -1,6 +1,7 @@
 """`fit`: from the user's arrays to a Surrogate."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,14 @@ import torch
 
 from sciml_opt.arrays import Array, as_array, as_count, as_matrix
 from sciml_opt.errors import InputError, suggest
+from sciml_opt.progress import shown
 from sciml_opt.surrogates.base import Recipe, Regressor, choose_device
 from sciml_opt.surrogates.chaos.pce import Chaos
 from sciml_opt.surrogates.chaos.pck import PCKriging
 from sciml_opt.surrogates.inputs import Column, encode
 from sciml_opt.surrogates.kriging.model import KrigingModel
 from sciml_opt.surrogates.kriging.recipe import Kriging
+from sciml_opt.surrogates.neural.recipe import Neural
 from sciml_opt.surrogates.surrogate import Surrogate
 from sciml_opt.threads import threads_for
 
@@ -24,6 +27,7 @@ RECIPES: dict[str, Recipe] = {
     "kriging": Kriging(),
     "pce": Chaos(),
     "pck": PCKriging(),
+    "neural": Neural(),
 }
 
 
@@ -43,13 +47,22 @@ def fit(
     seed: int = 0,
     noise: Any = None,
     device: str | torch.device = "auto",
+    tune: str | None = None,
+    progress: bool | None = None,
 ) -> Surrogate:
     """Fit one model for each column of y.
 
     X is (rows, inputs), and y is (rows,) or (rows, outputs). `noise` is the known variance of y: one
     number, or one for each row. Rows whose output is NaN or infinite are set aside, with a warning.
+    `tune="hyperband"` tunes Kriging and PCK as networks always are. `progress` is shown on standard error:
+    by default, once a fit has taken two seconds.
     """
     recipe, seed, where = recipe_for(surrogate), as_count(seed, "seed"), choose_device(device)
+    if tune not in (None, "hyperband"):
+        raise InputError(f"tune must be 'hyperband' or None, not {tune!r}.")
+    if tune and not isinstance(recipe, Kriging | Neural):
+        raise InputError("tune='hyperband' is for the surrogates 'kriging', 'pck' and 'neural'.")
+    recipe = replace(recipe, tune="hyperband") if tune and isinstance(recipe, Kriging) else recipe
     x = as_matrix(X, "X", finite=True)
     targets = as_matrix(y, "y", rows=len(x)).copy()
     as_count(x.shape[1], "The number of columns in X", least=1, most=MAX_INPUTS)
@@ -71,7 +84,7 @@ def fit(
     models, notes = [], []
     for k, (name, rows) in enumerate(zip(outputs, usable.T, strict=True)):
         known = None if variances is None else variances[rows, k]
-        with threads_for(len(x)):
+        with threads_for(len(x)), shown(progress):
             models.append(recipe.fit(u[rows], targets[rows, k], seed=seed, device=where, noise=known))
         notes += _notes(name, models[-1], int((~rows).sum()))
     for note in notes:
@@ -101,4 +114,4 @@ def _notes(name: str, model: Regressor, set_aside: int) -> list[str]:
         notes.append(
             f"{clashes} repeated input(s) have different values of {name}; the difference is taken as noise."
         )
-    return notes
+    return [*notes, f"{name}: {model.note}"] if model.note else notes

@@ -1,7 +1,7 @@
 """The fitted surrogate that users hold: one model for each output, in their own units."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self, overload
@@ -17,24 +17,44 @@ from sciml_opt.surrogates import storage
 from sciml_opt.surrogates.base import SPREAD, Regressor, choose_device, mean_and_std
 from sciml_opt.surrogates.chaos.pce import ChaosModel
 from sciml_opt.surrogates.inputs import Column, encode, read_rows
+from sciml_opt.surrogates.kriging.large import LargeModel
 from sciml_opt.surrogates.kriging.model import KrigingModel
+from sciml_opt.surrogates.neural.model import NeuralModel
+from sciml_opt.surrogates.onnx import onnx_bytes
 from sciml_opt.threads import threads_for
 
-_KINDS: dict[str, type[Regressor]] = {model.kind: model for model in (KrigingModel, ChaosModel)}
+_KINDS: dict[str, type[Regressor]] = {
+    model.kind: model for model in (KrigingModel, LargeModel, ChaosModel, NeuralModel)
+}
 _BLOCK = 16_384
 
 
 @dataclass(frozen=True)
-class LeaveOneOut:
-    """For each training row, y minus its prediction from the other inputs. NaN for rows set aside."""
+class HeldOut:
+    """For each training row, y minus a prediction that did not see it. NaN for rows set aside."""
 
     errors: Array
     std: Array
+    y: Array = field(repr=False)
 
     @property
     def rmse(self) -> Array:
         size = np.maximum(np.nanmax(np.abs(self.errors), axis=0), 1e-300)  # squares may overflow
         return size * np.sqrt(np.nanmean((self.errors / size) ** 2, axis=0))
+
+    @property
+    def mse(self) -> Array:
+        return self.rmse**2
+
+    @property
+    def mae(self) -> Array:
+        return np.nanmean(np.abs(self.errors), axis=0)
+
+    @property
+    def r2(self) -> Array:
+        y = np.where(np.isnan(self.errors), np.nan, self.y)
+        spread = replace(self, errors=y - np.nanmean(y, axis=0)).rmse
+        return 1 - (self.rmse / np.where(spread > 0, spread, np.inf)) ** 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,19 +116,29 @@ class Surrogate:
                 found[:, rows, k] = model.quantiles(u, own.copy()) if own.any() else model.predict(u)
         return found
 
-    def leave_one_out(self) -> LeaveOneOut:
+    def held_out(self) -> HeldOut:
+        """By leaving one input out where that has a closed form, and else by cross-validation."""
         errors, std = np.full((2, *self.y.shape), np.nan)
         for k, model in enumerate(self.models):
             used = np.isfinite(self.y[:, k])
             predicted, std[used, k] = model.held_out()
             errors[used, k] = self.y[used, k] - predicted
-        return LeaveOneOut(self._shaped(errors), self._shaped(std))
+        return HeldOut(self._shaped(errors), self._shaped(std), self._shaped(self.y))
 
     def save(self, path: str | PathLike[str]) -> None:
-        try:
-            write_whole(Path(path).absolute(), self.to_bytes())
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+        _write(path, self.to_bytes())
+
+    def to_onnx(self, path: str | PathLike[str]) -> None:
+        """The prediction as a graph from `x` (rows, inputs) to `y` (rows, outputs), in float64 and the user's
+        own units. A category goes in as its position."""
+        cpu = torch.device("cpu")
+        models = [
+            m if getattr(m, "device", cpu) == cpu else type(m).restore(*m.export(), cpu, {})
+            for m in self.models
+        ]
+        y = np.where(np.isfinite(self.y), self.y, np.nan)
+        scale = np.nanmax(y, axis=0) - np.nanmin(y, axis=0) + 1e-9 * np.nanmax(np.abs(y), axis=0) + 1e-300
+        _write(path, onnx_bytes(self.columns, models, scale))
 
     def to_bytes(self) -> bytes:
         tensors, models = {"y": torch.tensor(self.y)}, []
@@ -134,6 +164,13 @@ class Surrogate:
         columns = tuple(Column(**column) for column in header["columns"])
         y, notes = tensors["y"].numpy(), tuple(header["notes"])
         return cls(columns, tuple(header["outputs"]), tuple(models), y, header["flat"], notes)
+
+
+def _write(path: str | PathLike[str], content: bytes) -> None:
+    try:
+        write_whole(Path(path).absolute(), content)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def load(

@@ -113,7 +113,7 @@ def test_rows_without_a_value_are_set_aside_and_counted():
     keep = np.isfinite(y)
     assert model.set_aside == 2
     assert (model.predict(NEW) == so.fit(X[keep], y[keep]).predict(NEW)).all()
-    assert (np.isfinite(model.leave_one_out().errors) == keep).all()
+    assert (np.isfinite(model.held_out().errors) == keep).all()
 
 
 def test_known_noise_follows_its_rows():

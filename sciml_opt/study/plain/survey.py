@@ -133,7 +133,7 @@ class Survey:
     @cached_property
     def held_out(self) -> Array:
         """The surrogate's leave-one-out errors."""
-        return self.belief.surrogate.leave_one_out().errors
+        return self.belief.surrogate.held_out().errors
 
     def designs(self, evidence: Evidence, most: int) -> Designs:
         """What the study would return: a well-spread front, or the best design that has been evaluated."""

@@ -117,7 +117,7 @@ class Proposer(_Refining):
         self.front = problem.terms(best, survey.fine(best))[:, :m] if len(best) else np.empty((0, m))
         self.reach = self._reach(anywhere)
         near = self._round(best if len(best) else survey.seen[:3], rng)
-        pool = np.vstack([near, survey.seen[:300], rng.permutation(anywhere)[:400]])
+        pool = np.vstack([near, survey.seen[:150], rng.permutation(anywhere)[:250]])
         pool = pool[distinct_rows(pool)]
         terms, drawn, _ = survey.outcomes(pool, survey.coarse, 8, 32)
         # So few draws see no gain in most designs, so these are stretched.
@@ -150,7 +150,7 @@ class Proposer(_Refining):
             bold = domain.descend(survey.function(survey.coarse, 0.0), x[:1])
             ways = x[0] + np.array([[0.5], [1], [1.5]]) * (bold - x[0])
         return (
-            np.vstack([domain.nudged(ways, 0, rng), domain.nudged(rng.choice(x, 300), 1, rng)])
+            np.vstack([domain.nudged(ways, 0, rng), domain.nudged(rng.choice(x, 150), 1, rng)])
             if len(x)
             else x
         )
@@ -158,7 +158,7 @@ class Proposer(_Refining):
     def _gain(self, x: Array, terms: Array, drawn: Array) -> Array:
         """Expected maximin improvement as a share of the reach; with no feasible design yet, the chance of one."""
         m, equalities = self.survey.objectives, self.problem.equalities
-        g = drawn[..., m:]
+        g = drawn[..., m:] + self.survey.allowance
         chance = np.where(equalities, np.abs(terms[:, m:]) <= 2 * g.std(axis=0), g <= 0).all(axis=2) * 1.0
         chance *= (self.survey.breach(x, terms, -np.inf) <= 0).all(axis=1)
         if not len(self.front):
@@ -200,7 +200,10 @@ class Proposer(_Refining):
 
     def batch(self, size: int, pending: Array, refine: float) -> list[Proposal]:
         designs, scenarios = self.doubt.x.shape[:2]
-        refine *= self.feasible
+        # Past the calls that the optimum should need, the test at it is what is left to prepare for.
+        refine = self.feasible * (
+            0.75 if refine and len(self.evidence.x) > 15 * self.survey.domain.dims else refine
+        )
         x = self.doubt.x.reshape(designs * scenarios, -1)
         points = _Points(self.survey, np.vstack([x, self.forecast.x]) if refine else x, pending)
         chosen = []

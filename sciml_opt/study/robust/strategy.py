@@ -74,13 +74,15 @@ class Robust(Strategy):
         rng: np.random.Generator,
     ) -> Survey:
         tolerance = self.study.certificate.tolerance
+        # A round that no other could follow gets more room.
+        certifying = schedule.can_certify * (1 if schedule.allowance > 2.4 * schedule.round_cost() else 1.8)
         survey = Survey(
             self.domain,
             self.uncertainty,
             evidence,
             surrogate,
             tolerance,
-            schedule.can_certify,
+            certifying,
             effort >= _FINAL_SWARM * len(self.problem.objectives),
         )
         if self.song and not schedule.can_certify:

@@ -20,12 +20,17 @@ from sciml_opt.surrogates.surrogate import Surrogate
 MARGIN = 2.5
 # However sure the surrogate is, the far tails are extrapolated: a statistic may be off by this share of its scale.
 _UNSEEN = 1e-4
+# The share of its scale that a statistic's interval typically reaches in a test that passes.
+_READY = 3e-3
 # Scenarios and draws that measure a design's uncertainty.
 SCENARIOS, DRAWS = 48, 256
 
 
 class Survey:
-    """`best` holds the best design or the front; it is empty where none is surely feasible."""
+    """`best` holds the best design or the front; it is empty where none is surely feasible.
+
+    `certifying` multiplies the room that constraints leave for the certificate's intervals; 0 leaves none.
+    """
 
     def __init__(
         self,
@@ -34,7 +39,7 @@ class Survey:
         evidence: Evidence,
         surrogate: Surrogate,
         tolerance: Mapping[str, float],
-        certifying: bool,
+        certifying: float,
         final: bool,
     ) -> None:
         self.domain, self.problem, self.evidence, self.surrogate = domain, domain.problem, evidence, surrogate
@@ -43,8 +48,10 @@ class Survey:
         # Nodes that are the same at every design cost far less.
         more = 1 if uncertainty.moving or not uncertainty.random else 4
         self.coarse = Statistics(self.problem, uncertainty, surrogate, 64 * more, 1)
-        self.fine = Statistics(self.problem, uncertainty, surrogate, 1_024 * more, 6)
+        self.fine = Statistics(self.problem, uncertainty, surrogate, (1_024 if final else 256) * more, 6)
         self.final, self.objectives = final, len(self.problem.objectives)
+        # The part of the margins that the certificate's intervals will need.
+        self.allowance = np.zeros(len(self.problem.constraints))
         self.best = self.seen = evidence.x[:0]
 
     def outcomes(
@@ -81,10 +88,15 @@ class Survey:
             and (m > 1 or len(x) == 1)
         ):
             values, forecast = statistics(x), Forecast.of(self.coarse, self.evidence, x, self.tolerance)
-            radius = np.maximum(
-                forecast.radius if self.certifying else 0, _UNSEEN * forecast.sizes * self.final
+            # Until the end, the design stays where it will be once the surrogate is good enough to be tested.
+            radius = (
+                self.certifying * forecast.radius
+                if self.final
+                else np.minimum(forecast.radius, _READY * forecast.sizes)
             )
+            radius = np.maximum(radius if self.certifying else 0, _UNSEEN * forecast.sizes * self.final)
             tested = term_range(self.problem, x, values, -radius, radius)[1] - terms
+            self.allowance = np.nan_to_num(tested[:, m:], posinf=0).max(axis=0)
             raised[:, m:] = np.maximum(raised[:, m:], np.nan_to_num(tested[:, m:], posinf=0))
             raised[:, m:] = np.where(equalities, -0.2 * forecast.leeway[:, m:], raised[:, m:])
         elif equalities.any():

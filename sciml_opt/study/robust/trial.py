@@ -130,7 +130,7 @@ class Forecast:
             radius = _radii(
                 statistics,
                 centres,
-                lambda e: 3 * float(np.sqrt(np.mean(weights * errors(e) ** 2))),
+                lambda e: 2.2 * float(np.sqrt(np.mean(weights * errors(e) ** 2))),
                 lambda e: 2.5 * float(errors(e).max()),
             )
             sizes = _radii(statistics, centres, spread, spread)
@@ -157,7 +157,9 @@ def _radii(
         if statistic.kind == "worst":
             found += [worst_shift(statistic, statistics.inside(statistic, centres), largest)] * 2
         else:
-            found.append(moment(statistic.inner) * (2 if len(centres) > 1 else 1))
+            found.append(
+                moment(statistic.inner) * (2 if len(centres) > 1 else 1 if statistic.kind == "std" else 0.5)
+            )
     return np.array(found)
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sciml_opt.arrays import Array, as_count
-from sciml_opt.surrogates.base import Recipe, Regressor
+from sciml_opt.surrogates.base import Recipe, Regressor, unscaled
 from sciml_opt.surrogates.chaos.selection import MAX_DEGREE, select
 from sciml_opt.surrogates.expansion import Expansion
 from sciml_opt.surrogates.kriging.trend import PolynomialMean
@@ -64,8 +64,13 @@ class ChaosModel(Regressor):
     def expansion(self) -> Expansion:
         return self._expansion
 
+    def forward(self, u: Tensor) -> Tensor:
+        return unscaled(
+            self.trend.basis(u) @ self._expansion.weights, self.settings["offset"], self.settings["span"]
+        )
+
     def predict(self, u: Array) -> Array:
-        return self._expansion.output(self.trend.basis(torch.tensor(u)) @ self._expansion.weights).numpy()
+        return self.forward(torch.tensor(u)).numpy()
 
     def std(self, u: Array) -> Array:
         leverage = (self.trend.basis(torch.tensor(u)) @ self.tensors["inverse"]).square().sum(1).numpy()

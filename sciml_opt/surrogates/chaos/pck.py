@@ -10,6 +10,7 @@ from sciml_opt.surrogates.chaos.selection import select
 from sciml_opt.surrogates.kriging.posterior import Fit, Posterior
 from sciml_opt.surrogates.kriging.recipe import Kriging, Warping
 from sciml_opt.surrogates.kriging.search import Search
+from sciml_opt.surrogates.kriging.tuning import tuned
 
 
 @dataclass(frozen=True)
@@ -38,15 +39,15 @@ class PCKriging(Kriging):
         if self.mode == "sequential":
             return whole
 
-        def error(fit: Fit) -> float:
-            # The terms were chosen on these same rows, which flatters their leave-one-out error.
-            terms = len(fit.structure.powers or [0])
-            held_out = Posterior(data, fit.structure, search.device).likelihood.held_out_error(fit.values)
-            return max(held_out, 1e-12) * (len(data.v) + terms) / max(len(data.v) - terms, 1)
-
         fits = [search.run()]
         # One by one at first; in a long list, a single term changes little.
         for size in np.unique(np.geomspace(2, max(len(ranked), 2), 30).round().astype(int)):
             structure = replace(fits[-1].structure, powers=ranked[:size])
             fits.append(Posterior(data, structure, search.device).descend(fits[-1].values, 12))
-        return min([whole, *fits], key=error)
+        return min([whole, *fits], key=search.held_out_error)
+
+    def _tuned(self, search: Search, usual: Fit, seed: int) -> Fit:
+        ranked = select(search.data.u, search.data.v).powers
+        capped = (ranked[ranked.sum(axis=1) <= degree] for degree in (0, 2, 4, ranked.sum(axis=1).max()))
+        trends = dict.fromkeys(tuple(map(tuple, powers.tolist())) for powers in capped)
+        return tuned(search, usual, [{"powers": powers} for powers in trends], False, seed)

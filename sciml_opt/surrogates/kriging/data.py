@@ -53,19 +53,16 @@ class Data:
         """Degrees of freedom in `scatter`."""
         return float(self.counts.sum() - len(self.v)) if self.scatter else 0.0
 
+    def part(self, rows: Index) -> Self:
+        counts, noise = self.counts[rows], None if self.noise is None else self.noise[rows]
+        scatter = self.scatter * float((counts - 1).sum()) / max(self.repeats, 1)
+        return replace(self, u=self.u[rows], v=self.v[rows], counts=counts, scatter=scatter, noise=noise)
+
     def for_search(self, rows: int, rng: np.random.Generator) -> Self:
         """At most `rows` rows, rounded so that other units lead the search along the very same path."""
-        keep = np.sort(rng.permutation(len(self.v))[:rows])
-        counts = self.counts[keep]
-        share = (counts - 1).sum() / max(self.repeats, 1)
-        return replace(
-            self,
-            u=_rounded(self.u[keep]),
-            v=self.v[keep].astype(np.float32).astype(float),
-            counts=counts,
-            scatter=float(np.float32(self.scatter * share)),
-            noise=None if self.noise is None else self.noise[keep].astype(np.float32).astype(float),
-        )
+        some = self.part(np.sort(rng.permutation(len(self.v))[:rows]))
+        v, noise = (None if a is None else a.astype(np.float32).astype(float) for a in (some.v, some.noise))
+        return replace(some, u=_rounded(some.u), v=v, scatter=float(np.float32(some.scatter)), noise=noise)  # type: ignore[arg-type]
 
 
 def _rounded(u: Array) -> Array:

@@ -33,6 +33,14 @@ class Correlation(gpytorch.kernels.Kernel):
         if len(values):
             vector_to_parameters(values.clone(), self.trainable())
 
+    def matrix(self, u: Tensor) -> Tensor:
+        """The kernel matrix, built a few rows at a time."""
+        found = u.new_empty(len(u), len(u))
+        for rows, part in zip(found.split(64), u.split(64), strict=True):
+            rows.copy_(self.forward(part, u))
+        found.diagonal().copy_(self.forward(u, u, diag=True))
+        return found
+
     def factors(self, centres: Tensor, weights: Tensor) -> tuple[Tensor, Factors] | None:
         """k(., centres) @ weights as the weights and factors of an Expansion, if it has that form."""
         return None
@@ -62,7 +70,10 @@ def _matern52(half: Tensor, slope: bool) -> tuple[Tensor, Tensor]:
     r = half.clamp_(1e-60, 400).mul(10).sqrt_()
     decay = r.neg().exp_()
     linear = torch.addcmul(decay, decay, r)
-    return torch.addcmul(linear, decay, half, value=10 / 3), linear * (5 / 3) if slope else linear
+    # The constant is a tensor because an exporter rounds plain numbers to float32.
+    return torch.addcmul(linear, decay, half * half.new_tensor([10 / 3])), linear * (
+        5 / 3
+    ) if slope else linear
 
 
 def _matern32(half: Tensor, slope: bool) -> tuple[Tensor, Tensor]:
@@ -128,7 +139,11 @@ class Radial(Correlation):
 
     def _groups(self, a: Tensor, b: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """The inputs as columns, a few at a time so that their matrices stay in the cache."""
-        size = max(100_000 // max(a.numel() // self.dims * b.shape[-2], 1), 1)
+        size = (
+            1
+            if torch.compiler.is_exporting()
+            else max(100_000 // max(a.numel() // self.dims * b.shape[-2], 1), 1)
+        )
         return zip(_columns(a).split(size), _columns(b).split(size), strict=True)
 
     def _product(self, a: Tensor, b: Tensor) -> Tensor:

@@ -70,7 +70,7 @@ class Evaluation:
     nugget: float
     u: Tensor
     z: Tensor
-    pullback: Pullback
+    pullback: Pullback | None
     # d(u)/d(input_warp), d(z)/d(output_warp), and the Jacobian term's derivative in output_warp.
     du: Tensor | None
     dz: Tensor | None
@@ -98,7 +98,8 @@ class Likelihood:
     def mean_parameters(self) -> list[torch.nn.Parameter]:
         return [] if self.mean is None else [p for p in self.mean.parameters() if p.requires_grad]
 
-    def evaluate(self, values: Values, jitter: float = 0.0) -> Evaluation | None:
+    def evaluate(self, values: Values, jitter: float = 0.0, final: bool = False) -> Evaluation | None:
+        """A `final` evaluation has no gradient, and needs less memory."""
         u, z, basis, du, dz, jacobian, d_jacobian = self.u, self.v, self.basis, None, None, 0.0, 0.0
         if "input_warp" in values:
             u, du = warp_with_derivative(u, self.tensor(values["input_warp"]))
@@ -111,7 +112,11 @@ class Likelihood:
                 vector_to_parameters(self.tensor(values["mean"]).clone(), self.mean_parameters())
             z = z - self.mean(self.u).detach()
 
-        matrix, pullback = self.kernel.gram(u, self.tensor(values["kernel"]))
+        if final and len(u) > 500:
+            self.kernel.assign(self.tensor(values["kernel"]))
+            matrix, pullback = self.kernel.matrix(u), None
+        else:
+            matrix, pullback = self.kernel.gram(u, self.tensor(values["kernel"]))
         nugget = math.exp(values["nugget"][0]) if "nugget" in values else self.structure.nugget or 0.0
         diagonal = matrix.diagonal()
         diagonal.mul_(1 + self.floor + jitter).add_(self.share, alpha=nugget)
@@ -147,6 +152,7 @@ class Likelihood:
         weights = at.factor.weights
         # Twice dL/dC. The factor's inverse is symmetric, and its transpose has the kernel matrix's layout.
         outer = torch.cholesky_inverse(at.factor.lower).T.addr_(weights, weights, alpha=-1 / at.variance)
+        assert at.pullback is not None
         d_kernel, d_u = at.pullback(outer)
         found = {"kernel": d_kernel.cpu().numpy() / 2}
         if "nugget" in values:

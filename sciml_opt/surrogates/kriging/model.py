@@ -13,7 +13,7 @@ from torch import Tensor
 
 from sciml_opt.arrays import Array, Index
 from sciml_opt.errors import InputError, RunError
-from sciml_opt.surrogates.base import SPREAD, Lookahead, Regressor, mean_and_std
+from sciml_opt.surrogates.base import SPREAD, Lookahead, Regressor, mean_and_std, unscaled
 from sciml_opt.surrogates.expansion import Expansion
 from sciml_opt.surrogates.kriging.data import Data
 from sciml_opt.surrogates.kriging.likelihood import Likelihood
@@ -41,7 +41,9 @@ class KrigingModel(Regressor):
         self.data, self.rows, self.structure, self.values = data, rows, structure, values
         self.searched, self.device, self.inputs = searched, device, data.u
         likelihood = Likelihood(data, structure, device)
-        attempts = (likelihood.evaluate(values, jitter) for jitter in (0, *np.logspace(-12, -2, 6)))
+        attempts = (
+            likelihood.evaluate(values, jitter, final=True) for jitter in (0, *np.logspace(-12, -2, 6))
+        )
         at = next(filter(None, attempts), None)
         if at is None:
             raise RunError(
@@ -72,13 +74,21 @@ class KrigingModel(Regressor):
     def warped(self, u: Tensor) -> Tensor:
         return self.warps["input_warp"](u) if "input_warp" in self.warps else u
 
-    def _output(self, z: Tensor) -> Array:
+    def _unwarped(self, z: Tensor) -> Tensor:
         v = self.warps["output_warp"].undo(z) if "output_warp" in self.warps else z
-        return self.data.offset + self.data.span * v.cpu().numpy()
+        return unscaled(v, self.data.offset, self.data.span)
+
+    def output(self, z: Tensor) -> Array:
+        return self._unwarped(z).cpu().numpy()
+
+    def prior_mean(self, u: Tensor) -> Tensor:
+        return self.trend.forward(u) if self.mean is None else self.trend.forward(u) + self.mean(u)
 
     def _latent(self, u: Tensor, cross: Tensor) -> Tensor:
-        z = self.trend.forward(u) + cross @ self.factor.weights
-        return z if self.mean is None else z + self.mean(u)
+        return self.prior_mean(u) + cross @ self.factor.weights
+
+    def forward(self, u: Tensor) -> Tensor:
+        return self._unwarped(self._latent(u, self.kernel.forward(self.warped(u), self.u)))
 
     def whiten(self, u: Tensor, points: Tensor, cross: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """(V, G, s2), where the posterior correlation is k - V'V + G' A G and s2 is its diagonal."""
@@ -88,14 +98,14 @@ class KrigingModel(Regressor):
         left = prior - white.square().sum(0) + (gap * (self.factor.trend_covariance @ gap)).sum(0)
         return white, gap, left.clamp_min(0)
 
-    def _quantiles(self, z: Tensor, correlation: Tensor, scores: Array) -> Array:
-        return self._output(z + torch.outer(z.new_tensor(scores), (self.variance * correlation).sqrt()))
+    def moved(self, z: Tensor, correlation: Tensor, scores: Array) -> Array:
+        return self.output(z + torch.outer(z.new_tensor(scores), (self.variance * correlation).sqrt()))
 
     @torch.no_grad()
     def predict(self, u: Array) -> Array:
         mean = np.empty(len(u))
         for rows, block in self._blocks(u):
-            mean[rows] = self._output(self._latent(block, self.kernel.forward(self.warped(block), self.u)))
+            mean[rows] = self.forward(block).cpu().numpy()
         return mean
 
     @torch.no_grad()
@@ -105,7 +115,7 @@ class KrigingModel(Regressor):
             points = self.warped(block)
             cross = self.kernel.forward(points, self.u)
             left = self.whiten(block, points, cross)[2]
-            found[:, rows] = self._quantiles(self._latent(block, cross), left, scores)
+            found[:, rows] = self.moved(self._latent(block, cross), left, scores)
         return found
 
     def std(self, u: Array) -> Array:
@@ -117,7 +127,7 @@ class KrigingModel(Regressor):
         z = self.z - self.factor.weights / precision
         if self.mean is not None:
             z = z + self.mean(torch.as_tensor(self.data.u, device=self.device))
-        return mean_and_std(self._quantiles(z, 1 / precision, SPREAD)[:, self.rows])
+        return mean_and_std(self.moved(z, 1 / precision, SPREAD)[:, self.rows])
 
     def expansion(self) -> Expansion | None:
         found = self.kernel.factors(self.u, self.factor.weights)
@@ -151,7 +161,7 @@ class KrigingModel(Regressor):
         values, vectors = torch.linalg.eigh(covariance)
         root = vectors * (self.variance * values.clamp_min(0)).sqrt()[:, None] @ vectors.mT
         moves = (root @ flat.new_tensor(normals).T).permute(2, 0, 1)
-        return self._output(self._latent(flat, cross).reshape(sets, size) + moves)
+        return self.output(self._latent(flat, cross).reshape(sets, size) + moves)
 
     def lookahead(self, u: Array) -> Lookahead:
         return _Conditioning(self, torch.tensor(u, device=self.device))

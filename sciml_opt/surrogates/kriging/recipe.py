@@ -7,18 +7,21 @@ import gpytorch
 import numpy as np
 import torch
 
+from sciml_opt import progress
 from sciml_opt.arrays import Array
 from sciml_opt.errors import InputError, suggest
 from sciml_opt.surrogates.base import Recipe, Regressor
 from sciml_opt.surrogates.kriging.data import Data
 from sciml_opt.surrogates.kriging.kernels import PROFILES
+from sciml_opt.surrogates.kriging.large import exact_rows, fit_large
 from sciml_opt.surrogates.kriging.model import KrigingModel
 from sciml_opt.surrogates.kriging.posterior import Fit, Posterior
 from sciml_opt.surrogates.kriging.search import Search
 from sciml_opt.surrogates.kriging.structure import Structure
 from sciml_opt.surrogates.kriging.trend import terms
+from sciml_opt.surrogates.kriging.tuning import tuned
 
-MAX_ROWS = 10_000
+MAX_ROWS = 2_000_000
 _KERNELS = ("auto", *PROFILES, "power-exponential")
 _DEGREES = {"auto": 0, "constant": 0, "linear": 1, "quadratic": 2}
 # The structure is chosen on a subset of a long table, and its parameters are polished on a larger one.
@@ -38,6 +41,7 @@ class Kriging(Recipe):
     additive: add one kernel term for each input.
     warp: learn a log-like map of each input and of the output. "inputs" tries the inputs' alone.
     separable: a Matern kernel is a product over the inputs, which keeps its moments analytical.
+    tune: "hyperband" also searches over the kernel, the trend's degree, additive terms and warps.
     """
 
     kernel: str | gpytorch.kernels.Kernel = "auto"
@@ -46,6 +50,7 @@ class Kriging(Recipe):
     additive: bool | Literal["auto"] = False
     warp: Warping = False
     separable: bool = True
+    tune: Literal["hyperband"] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.kernel, gpytorch.kernels.Kernel) and self.kernel not in _KERNELS:
@@ -59,6 +64,8 @@ class Kriging(Recipe):
         for name, more in {"additive": ("auto",), "warp": ("auto", "inputs"), "separable": ()}.items():
             if getattr(self, name) not in (choices := (True, False, *more)):
                 raise InputError(f"{name} must be one of {choices}, not {getattr(self, name)!r}.")
+        if self.tune not in (None, "hyperband"):
+            raise InputError(f"tune must be 'hyperband' or None, not {self.tune!r}.")
         if self.additive is True and self.kernel not in ("auto", *PROFILES):
             raise InputError("additive=True needs a Gaussian or Matern kernel.")
 
@@ -92,7 +99,7 @@ class Kriging(Recipe):
         device: torch.device,
         noise: Array | None = None,
         previous: Regressor | None = None,
-    ) -> KrigingModel:
+    ) -> Regressor:
         data, rows = Data.merge(u, y, noise)
         if self.nugget == 0:  # asked to interpolate, so clashing repeats count through their mean alone
             data = replace(data, scatter=0.0)
@@ -101,10 +108,22 @@ class Kriging(Recipe):
         with torch.inference_mode() if closed_form else torch.no_grad():
             warm = previous if isinstance(previous, KrigingModel) else None
             best, searched = self._choose(data, base, np.random.default_rng(seed), device, warm)
+        if len(data.v) > exact_rows(device):
+            return fit_large(data, rows, best, device, np.random.default_rng(seed))
         return KrigingModel(data, rows, best.structure, best.values, searched, device)
 
     def _explore(self, search: Search, known: Fit | None = None) -> Fit:
         return search.run(known)
+
+    def _tuned(self, search: Search, usual: Fit, seed: int) -> Fit:
+        n, d = search.data.u.shape
+        degrees = [k for k in range(4) if not k or terms(d, k) <= n / 2] if search.base.mean is None else [0]
+        return tuned(search, usual, [{"degree": k} for k in degrees], True, seed)
+
+    def _searched(self, search: Search, rng: np.random.Generator, known: Fit | None = None) -> Fit:
+        progress.report("Choosing the kernel", 0)
+        fit = self._explore(search, known)
+        return self._tuned(search, fit, int(rng.integers(2**31))) if self.tune else fit
 
     def _choose(
         self,
@@ -116,7 +135,8 @@ class Kriging(Recipe):
     ) -> tuple[Fit, int]:
         """The best fit, and the number of rows at the last full search for a structure."""
         n, d = data.u.shape
-        many = data.for_search(_POLISH_ROWS, rng)
+        # Additive terms hold a matrix for each input.
+        many = data.for_search(min(_POLISH_ROWS, int(np.sqrt(3e7 / d)) if self.additive else n), rng)
         few = many.for_search(max(_SEARCH_ROWS, 15 * d, 3 * terms(d, base.degree)), rng)
         left_open = (choice == "auto" for choice in (self.kernel, self.trend, self.additive))
         search = Search(few, base, device, *left_open, self.warp in ("auto", "inputs"), self.warp == "auto")
@@ -131,9 +151,10 @@ class Kriging(Recipe):
                 searched = previous.searched
         if best is None or searched == n:
             if len(few.v) == len(many.v):
-                best = self._explore(search, best)
+                best = self._searched(search, rng, best)
             else:
-                found = self._explore(search)
+                found = self._searched(search, rng)
+                progress.report("Fitting the kernel's parameters", 0)
                 found = Posterior(many, found.structure, device).descend(found.values, 30)
                 best = min(found, best or found, key=search.score)
         return Posterior(many, best.structure, device).without_needless_nugget(best), searched

@@ -45,8 +45,14 @@ class Search:
         s, (n, d) = fit.structure, self.data.u.shape
         charge = 2.0 * s.warp_output + (1.5 + 0.5 * d) * s.warp_inputs + (1.0 + 0.5 * d) * s.additive
         # Plain likelihood flatters a trend; n / (n - p) is the small-sample correction of Hurvich and Tsai.
-        p = terms(d, s.degree) - 1
+        p = (terms(d, s.degree) if s.powers is None else len(s.powers)) - 1
         return fit.loss + charge + p * max(math.log(n) / 2, 1.5) * n / max(n - p - 2, 1)
+
+    def held_out_error(self, fit: Fit) -> float:
+        """Terms of a trend that were chosen on these same rows flatter it, which the factor makes up for."""
+        n, size = len(self.data.v), len(fit.structure.powers or [0])
+        error = self._posterior(fit.structure).likelihood.held_out_error(fit.values)
+        return max(error, 1e-12) * (n + size) / max(n - size, 1)
 
     def _posterior(self, structure: Structure) -> Posterior:
         return Posterior(self.data, structure, self.device)

@@ -34,9 +34,8 @@ class PolynomialMean(gpytorch.means.Mean):
         self.register_buffer("coefficients", torch.zeros(len(self.powers), dtype=torch.float64))
         # A term involves few inputs. These are their places in a flat table of (input, degree).
         inputs = np.argsort(self.powers == 0, axis=1, kind="stable")[:, : (self.powers > 0).sum(axis=1).max()]
-        self._places = torch.tensor(
-            (inputs * (self.degree + 1) + np.take_along_axis(self.powers, inputs, 1)).T
-        )
+        places = inputs * (self.degree + 1) + np.take_along_axis(self.powers, inputs, 1)
+        self._places = [torch.tensor(column) for column in places.T.tolist()]
 
     def basis(self, u: Tensor) -> Tensor:
         if not self.degree:

@@ -1,0 +1,1 @@
+"""Multilayer perceptrons: tuned by Hyperband, finished by Levenberg-Marquardt."""
