@@ -50,7 +50,7 @@ def case(name, seed, **settings):
         reference, best = PAPER[name]
         return Case(
             study,
-            PythonModel.load(study.model, study.folder),
+            PythonModel.load(study.model.python, study.folder),
             lambda f: moocore.hypervolume(f, ref=reference) / best,
         )
     problem, score = _pymoo(name)

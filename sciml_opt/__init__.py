@@ -4,7 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from sciml_opt.api import ask as ask
+    from sciml_opt.api import certify_designs as certify_designs
+    from sciml_opt.api import result as result
     from sciml_opt.api import run as run
+    from sciml_opt.api import tell as tell
     from sciml_opt.certification.certificate import Certificate as Certificate
     from sciml_opt.certification.certificate import Verdict as Verdict
     from sciml_opt.certification.standalone import certify as certify
@@ -13,6 +17,7 @@ if TYPE_CHECKING:
     from sciml_opt.errors import RunError as RunError
     from sciml_opt.optimizers.optimize import optimize as optimize
     from sciml_opt.problem.study import Study as Study
+    from sciml_opt.report.status import status as status
     from sciml_opt.robustness.moments import moments as moments
     from sciml_opt.robustness.moments import sobol_indices as sobol_indices
     from sciml_opt.sampling.latin import latin_hypercube as latin_hypercube
@@ -28,6 +33,11 @@ if TYPE_CHECKING:
 # Names resolve on first use, so that `--help` and input errors do not wait for torch.
 _HOMES = {
     "run": "api",
+    "ask": "api",
+    "tell": "api",
+    "result": "api",
+    "certify_designs": "api",
+    "status": "report.status",
     "Certificate": "certification.certificate",
     "Verdict": "certification.certificate",
     "certify": "certification.standalone",

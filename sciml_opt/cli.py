@@ -7,11 +7,16 @@ import sys
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import sciml_opt as so
 from sciml_opt.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from sciml_opt.problem.study import Study
+    from sciml_opt.study.result import Result
 
 app = typer.Typer(
     help="Optimise an expensive model through surrogates, and certify the result against that model.",
@@ -47,6 +52,12 @@ def _chatter_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
+def _messages() -> contextlib.AbstractContextManager[object]:
+    from sciml_opt.report.progress import progress_display
+
+    return progress_display(0, True, bar=False)
+
+
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write them.")]) -> None:
     """Write a starter study.toml and model.py that run as they are."""
@@ -61,33 +72,122 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to wr
     typer.echo(f"Wrote study.toml and model.py in {folder}. Next:\n  {command}")
 
 
+StudyPath = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
+TablePath = Annotated[Path, typer.Argument(metavar="TABLE", help="A CSV, text or Excel table.")]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Folder for the journal and the results.")]
+Seed = Annotated[int | None, typer.Option(help="Replaces the study file's seed.")]
+Budget = Annotated[int | None, typer.Option(help="Replaces the study file's budget.")]
+Workers = Annotated[int | None, typer.Option(help="Replaces the study file's workers.")]
+SameModel = Annotated[
+    bool, typer.Option("--same-model", help="Resume although the model was edited: its results are the same.")
+]
+_OUT = Path("out")
+
+
+def _study(path: Path, **given: int | None) -> "Study":
+    from sciml_opt.problem.study import Study
+
+    return Study.from_file(path, **{key: value for key, value in given.items() if value is not None})
+
+
+def _conclude(result: "Result", out: Path) -> None:
+    from sciml_opt.report.summary import summary
+
+    typer.echo(f"{summary(result)}\n\nReport: {out / 'report.html'}\nDesigns: {out / 'front.csv'}")
+    raise typer.Exit(0 if result.ok else 3)
+
+
 @app.command()
 def run(
-    study: Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Folder for the journal and the results.")] = Path(
-        "out"
-    ),
-    seed: Annotated[int | None, typer.Option(help="Replaces the study file's seed.")] = None,
-    budget: Annotated[int | None, typer.Option(help="Replaces the study file's budget.")] = None,
-    same_model: Annotated[
-        bool,
-        typer.Option("--same-model", help="Resume although the model was edited: its results are the same."),
-    ] = False,
+    study: StudyPath,
+    out: Out = _OUT,
+    seed: Seed = None,
+    budget: Budget = None,
+    workers: Workers = None,
+    same_model: SameModel = False,
 ) -> None:
     """Run a study, or resume the one in DIR.
 
     Exit status: 0 done, 1 the run could not go on, 2 bad input, 3 not certified or nothing feasible.
     """
+    with _exit_status(), _chatter_to_stderr():
+        result = so.run(
+            _study(study, seed=seed, budget=budget, workers=workers),
+            out,
+            same_model=same_model,
+            progress=True,
+        )
+    _conclude(result, out)
+
+
+@app.command()
+def ask(
+    study: StudyPath,
+    out: Out = _OUT,
+    n: Annotated[int, typer.Option("-n", help="How many.")] = 1,
+    seed: Seed = None,
+    budget: Budget = None,
+) -> None:
+    """Print the next points as CSV. Once the study has ended, only the header."""
+    from sciml_opt.report.summary import summary
+    from sciml_opt.tables.writing import to_csv
+
+    with _exit_status(), _messages():
+        parsed = _study(study, seed=seed, budget=budget)
+        points = so.ask(parsed, out, n)
+        typer.echo(
+            to_csv([v.name for v in parsed.problem.variables], [list(p.values()) for p in points]), nl=False
+        )
+        if not points:
+            typer.echo(
+                f"The study has ended.\n\n{summary(so.result(out))}\n\nReport: {out / 'report.html'}",
+                err=True,
+            )
+
+
+@app.command()
+def tell(
+    study: StudyPath, table: TablePath, out: Out = _OUT, seed: Seed = None, budget: Budget = None
+) -> None:
+    """Record rows from ask, with a column added for each output. An empty output marks a failed run."""
+    with _exit_status(), _messages():
+        told = so.tell(_study(study, seed=seed, budget=budget), table, out)
+    parts = {
+        f"Recorded {told.answered} result(s).": True,
+        f"{told.repeated} row(s) were known already.": told.repeated,
+        f"{told.unasked} row(s) answer no point that was asked, and are kept as earlier runs.": told.unasked,
+        f"{told.waiting} point(s) are still out.": told.waiting,
+        f"The study has ended: see {out / 'report.html'}.": (out / "result.json").exists()
+        and not told.waiting,
+    }
+    typer.echo(" ".join(text for text, shown in parts.items() if shown))
+
+
+@app.command()
+def status(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The study's output folder.")] = _OUT,
+) -> None:
+    """Show how far a study has come. Safe while it runs."""
     with _exit_status():
-        from sciml_opt.problem.study import Study
+        typer.echo(so.status(folder))
 
-        given = {"seed": seed, "budget": budget}
-        parsed = Study.from_file(study, **{key: value for key, value in given.items() if value is not None})
 
-        from sciml_opt import api
-        from sciml_opt.report.summary import summary
-
-        with _chatter_to_stderr():
-            result = api.run(parsed, out, same_model=same_model, progress=True)
-    typer.echo(f"{summary(result)}\n\nReport: {out / 'report.html'}\nDesigns: {out / 'front.csv'}")
-    raise typer.Exit(0 if result.ok else 3)
+@app.command()
+def certify(
+    study: StudyPath,
+    table: TablePath,
+    out: Out = Path("certified"),
+    surrogate: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Test its predictions, not the table's own.")
+    ] = None,
+    budget: Budget = None,
+    workers: Workers = None,
+    same_model: SameModel = False,
+) -> None:
+    """Test designs from anywhere on the study's model. Exit status as for run."""
+    with _exit_status(), _chatter_to_stderr():
+        parsed = _study(study, budget=budget, workers=workers)
+        result = so.certify_designs(
+            parsed, table, out, surrogate=surrogate, same_model=same_model, progress=True
+        )
+    _conclude(result, out)

@@ -2,7 +2,9 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,10 +15,11 @@ from sciml_opt.problem.variables import Value
 
 FORMAT = 1
 _APPLICATION = int.from_bytes(b"SciM")
+_RESERVE = 1 << 19
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE calls (
-    id INTEGER PRIMARY KEY, role TEXT NOT NULL, round INTEGER NOT NULL, variables TEXT NOT NULL,
+    id INTEGER PRIMARY KEY AUTOINCREMENT, role TEXT NOT NULL, round INTEGER NOT NULL, variables TEXT NOT NULL,
     expected TEXT NOT NULL, outputs TEXT, reason TEXT, seconds REAL
 );
 CREATE TABLE records (key TEXT PRIMARY KEY, value TEXT NOT NULL, surrogate BLOB);
@@ -51,18 +54,32 @@ class Call:
 class Journal:
     """Calls, in memory and on disk, and named records: JSON, each optionally with a saved surrogate."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, reading: bool = False) -> None:
+        self.path, self.reading, self._lock = path, reading, threading.RLock()
+        self._reserve, self._full = path.with_name(".reserve"), False
         with self._guard():
-            self._db = sqlite3.connect(path, isolation_level=None, timeout=30)
+            self._db = sqlite3.connect(path, isolation_level=None, timeout=30, check_same_thread=False)
             try:
                 self.calls = self._open()
             except BaseException:
                 self._db.close()
                 raise
+        self.pending = {number: call for number, call in self.calls.items() if call.outcome is None}
+        # Finished calls for each round, with the search as round 0, and the rows that came from tables.
+        self.counts = Counter(self._account(call) for call in self.calls.values() if call.outcome)
+
+    @staticmethod
+    def _account(call: Call) -> int | None:
+        return None if call.role == "data" else call.round
+
+    @property
+    def spent(self) -> int:
+        return self.counts.total() - self.counts[None]
 
     def _open(self) -> dict[int, Call]:
         self._db.execute("PRAGMA synchronous = FULL")
+        # A write-ahead log would not work on a network drive. Reusing the rollback file saves most of its cost.
+        self._db.execute("PRAGMA journal_mode = PERSIST")
         if not self._db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
             self._db.executescript(_SCHEMA)
         if self._db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
@@ -78,13 +95,17 @@ class Journal:
         return calls
 
     def close(self) -> None:
-        self._db.close()
+        with self._lock:
+            self._db.close()
+        if not self.reading:
+            self._reserve.unlink(missing_ok=True)
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
         try:
-            yield
-        except sqlite3.Error as error:
+            with self._lock:
+                yield
+        except (sqlite3.Error, OSError) as error:
             raise RunError(f"Cannot use the journal {self.path}: {error}.") from error
 
     @contextmanager
@@ -98,32 +119,69 @@ class Journal:
                 with self._db:
                     yield
 
+    def make_room(self) -> None:
+        """Before calls start: set disk space aside, so that their results can be stored even if the disk fills."""
+        with self._guard():
+            if self._full:
+                raise OSError("the disk is full. Every finished call is saved; free some space and run again")
+            if not self._reserve.exists() or self._reserve.stat().st_size < _RESERVE:
+                self._reserve.write_bytes(bytes(_RESERVE))
+
     def add(
-        self, role: str, round_: int, variables: Mapping[str, Value], expected: Mapping[str, list[float]]
+        self,
+        role: str,
+        round_: int,
+        variables: Mapping[str, Value],
+        expected: Mapping[str, list[float]],
+        outcome: Outcome | None = None,
     ) -> Call:
         with self.together():
             row = self._db.execute(
                 "INSERT INTO calls (role, round, variables, expected) VALUES (?, ?, ?, ?)",
                 (role, round_, json.dumps(variables), json.dumps(expected)),
             )
-        call = Call(row.lastrowid or 0, role, round_, variables, expected)
-        self.calls[call.id] = call
-        return call
-
-    def finish(self, call: Call, outcome: Outcome) -> Call:
-        with self.together():
-            self._db.execute(
-                "UPDATE calls SET outputs = ?, reason = ?, seconds = ? WHERE id = ?",
-                (json.dumps(outcome.outputs), outcome.reason, outcome.seconds, call.id),
-            )
-        self.calls[call.id] = replace(call, outcome=outcome)
+            call = Call(row.lastrowid or 0, role, round_, variables, expected)
+            self.calls[call.id] = self.pending[call.id] = call
+            if outcome is not None:
+                self.store([call], [outcome])
+                self.note([call], [outcome])
         return self.calls[call.id]
+
+    def store(self, calls: Sequence[Call], outcomes: Sequence[Outcome]) -> None:
+        """Commit outcomes to the disk, from any thread. `note` then adds them to the calls in memory."""
+        rows = [
+            (json.dumps(o.outputs), o.reason, o.seconds, call.id)
+            for call, o in zip(calls, outcomes, strict=True)
+        ]
+
+        def write() -> None:
+            with self.together():
+                self._db.executemany(
+                    "UPDATE calls SET outputs = ?, reason = ?, seconds = ? WHERE id = ?", rows
+                )
+
+        with self._lock:
+            nested = self._db.in_transaction
+            try:
+                write()
+            except RunError:
+                if nested or not self._reserve.exists():
+                    raise
+                self._reserve.unlink()
+                self._full = True
+                write()
+
+    def note(self, calls: Sequence[Call], outcomes: Sequence[Outcome]) -> None:
+        for call, outcome in zip(calls, outcomes, strict=True):
+            self.calls[call.id] = replace(self.pending.pop(call.id), outcome=outcome)
+            self.counts[self._account(call)] += 1
 
     def drop(self, calls: list[Call]) -> None:
         with self.together():
             self._db.executemany("DELETE FROM calls WHERE id = ?", [(call.id,) for call in calls])
         for call in calls:
             del self.calls[call.id]
+            self.counts[self._account(call)] -= self.pending.pop(call.id, None) is None
 
     def put(self, key: str, value: Any, surrogate: bytes | None = None) -> None:
         with self.together():

@@ -7,7 +7,7 @@ import sys
 import textwrap
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -17,7 +17,7 @@ import numpy as np
 
 from sciml_opt.errors import InputError, suggest
 from sciml_opt.evaluation import fingerprint
-from sciml_opt.evaluation.journal import Outcome
+from sciml_opt.evaluation.journal import Call, Outcome
 from sciml_opt.problem.problem import Problem
 from sciml_opt.problem.variables import Value
 
@@ -31,11 +31,12 @@ class PythonModel:
     fingerprint: str
     # Where a model from a file runs, so that its relative paths and imports work from anywhere.
     folder: Path | None = None
+    vectorized: bool = False
 
     @classmethod
-    def load(cls, model: Callable[..., Any] | str, folder: Path) -> Self:
+    def load(cls, model: Callable[..., Any] | str, folder: Path, vectorized: bool = False) -> Self:
         if not isinstance(model, str):
-            return cls(model, fingerprint.of_callable(model))
+            return cls(model, fingerprint.of_callable(model), None, vectorized)
         file, _, name = model.rpartition(":")
         if not (file and name.isidentifier()):
             raise InputError(f"model.python must look like 'model.py:simulate', not {model!r}.")
@@ -49,7 +50,7 @@ class PythonModel:
             raise InputError(
                 f"model.python: {path.name} has no function {name!r}. {suggest(name, functions)}"
             )
-        return cls(getattr(module, name), fingerprint.of_file(path, name), path.parent)
+        return cls(getattr(module, name), fingerprint.of_file(path, name), path.parent, vectorized)
 
     def check(self, problem: Problem) -> None:
         """Refuse a mismatch with the study that can be seen without calling the model."""
@@ -67,19 +68,32 @@ class PythonModel:
         if (keys := _returned_keys(self.function)) is not None:
             problem.require_outputs(keys)
 
+    def run(self, calls: Sequence[Call], out: Path) -> list[Outcome]:
+        if not self.vectorized:
+            return [self(call.variables) for call in calls]
+        return self._outcomes(
+            {name: np.array([call.variables[name] for call in calls]) for name in calls[0].variables},
+            len(calls),
+        )
+
     def __call__(self, variables: Mapping[str, Value]) -> Outcome:
-        start = time.perf_counter()
+        return self._outcomes(variables, 1)[0]
+
+    def _outcomes(self, arguments: Mapping[str, Any], count: int) -> list[Outcome]:
+        start, reason, rows = time.perf_counter(), None, [dict[str, float]() for _ in range(count)]
         try:
             with _inside(self.folder):
-                returned = self.function(**variables)
+                returned = self.function(**arguments)
         except (Exception, SystemExit) as error:
-            return Outcome({}, _describe(error), time.perf_counter() - start)
-        seconds = time.perf_counter() - start
-        if not hasattr(returned, "items"):
-            return Outcome(
-                {}, f"{WRONG_TYPE} such as {{'mass': 1.2}}, but returned {returned!r:.200}.", seconds
-            )
-        return Outcome({str(name): _number(value) for name, value in returned.items()}, None, seconds)
+            reason = _describe(error)
+        seconds = (time.perf_counter() - start) / count
+        if reason is None and not hasattr(returned, "items"):
+            reason = f"{WRONG_TYPE} such as {{'mass': 1.2}}, but returned {returned!r:.200}."
+        for name, value in returned.items() if reason is None else ():
+            values = list(value) if self.vectorized and np.ndim(value) else [value]
+            for row, own in zip(rows, values if len(values) == count else [np.nan] * count, strict=True):
+                row[str(name)] = _number(own)
+        return [Outcome(row, reason, seconds) for row in rows]
 
 
 def _number(value: Any) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from sciml_opt.arrays import Array
 from sciml_opt.errors import InputError, suggest
 from sciml_opt.problem.schema import Positive, Table, check_range
-from sciml_opt.sampling.marginals import Marginal, is_distribution, trapezoid
+from sciml_opt.sampling.marginals import Marginal, Tabulated, is_distribution, trapezoid
 
 FAMILIES = (
     "normal",
@@ -142,6 +142,8 @@ def _from_bounds(family: str, table: DistributionTable, low: float, high: float,
 
 def parse_law(table: DistributionTable, key: str, means: tuple[float, float] | None = None) -> Law:
     """A random variable; or, given the range of `means`, scatter round a design value."""
+    if isinstance(table.dist, dict) and table.dist.keys() == {"quantiles"}:
+        table = table.model_copy(update={"dist": Tabulated(table.dist["quantiles"])})
     if is_distribution(table.dist):
         return _from_scipy(table, key)
     family = _SPELLINGS.get(re.sub("[-_ ]", "", str(table.dist).lower()))

@@ -73,12 +73,19 @@ class Problem:
     mixing: Array | None = field(default=None, compare=False)
 
     @classmethod
-    def parse(cls, given: Mapping[str, Any], goal: GoalTable, correlation: Any = None) -> Self:
+    def parse(
+        cls, given: Mapping[str, Any], goal: GoalTable, correlation: Any = None, noisy: bool = False
+    ) -> Self:
         if not isinstance(given, Mapping) or not given:
             raise InputError("variables must name at least one variable, as in x = { bounds = [0, 1] }.")
         _limit(len(given), MAX_VARIABLES, "variables")
         variables = tuple(parse_variable(name, table) for name, table in given.items())
         names = frozenset(given)
+        if noisy and any(variable.uncertain for variable in variables):
+            raise InputError(
+                "noisy = true cannot be combined with scatter, tolerances or random variables: a call could not tell "
+                "the two apart. Draw the random inputs inside the model, or pass its seed as a variable."
+            )
 
         def each(key: str, parse: Callable[[str, frozenset[str]], _T]) -> list[tuple[str, _T]]:
             try:

@@ -1,7 +1,9 @@
 """The tables of a study file, and error messages that name the key."""
 
+import re
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -45,8 +47,56 @@ class Table(BaseModel):
         return {key: _plain(value) for key, value in given.items()}
 
 
+class Label(Table):
+    label: str = ""
+    unit: str = ""
+
+
+class OutputTable(Table):
+    pattern: str
+    file: str = "stdout.txt"
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        try:
+            re.compile(self.pattern.encode())
+        except (re.error, RecursionError, OverflowError) as error:
+            raise ValueError(f"pattern is no regular expression: {error}.") from None
+        if Path(self.file).is_absolute() or ".." in Path(self.file).parts:
+            raise ValueError("file must lie in the call's own folder, or every call would read the same one.")
+        return self
+
+
 class ModelTable(Table):
-    python: str
+    python: Any = None
+    vectorized: bool = False
+    isolate: bool = False
+    command: Annotated[list[str], Field(min_length=1)] | None = None
+    templates: list[str] | dict[str, str] = []
+    files: list[str] = []
+    outputs: dict[
+        str, Annotated[OutputTable, BeforeValidator(lambda v: {"pattern": v} if isinstance(v, str) else v)]
+    ] = {}
+    timeout: Annotated[float, Field(gt=0, le=1e7)] | None = None
+    noisy: bool = False
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.python is not None and (
+            self.command or not (callable(self.python) or isinstance(self.python, str))
+        ):
+            raise ValueError("give either python = 'file.py:function' or a command.")
+        for kind, keys in {
+            "python": ("vectorized", "isolate"),
+            "command": ("templates", "files", "outputs"),
+        }.items():
+            for key in (key for key in keys if getattr(self, key) and not getattr(self, kind)):
+                raise ValueError(f"{key} needs {kind}.")
+        return self
+
+
+class DataTable(Table):
+    table: str
 
 
 class GoalTable(Table):
@@ -61,6 +111,9 @@ class RunTable(Table):
     seed: Whole = 0
     device: str = "auto"
     criterion: Any = "auto"
+    first_design: str = "latin"
+    workers: Annotated[Whole, Field(ge=1, le=2_000)] | None = None
+    scheduler: Any = None
 
 
 class CertificateTable(Table):
@@ -71,7 +124,10 @@ class CertificateTable(Table):
 
 
 class StudyFile(Table):
-    model: ModelTable
+    model: ModelTable | None = None
+    data: DataTable | None = None
+    cluster: dict[str, Any] | None = None
+    outputs: dict[str, Label] = {}
     variables: dict[str, Any]
     correlation: dict[str, Any] = {}
     goal: GoalTable
@@ -81,6 +137,7 @@ class StudyFile(Table):
 
 TABLES: dict[str, type[Table]] = {
     "model": ModelTable,
+    "data": DataTable,
     "goal": GoalTable,
     "run": RunTable,
     "certificate": CertificateTable,

@@ -5,7 +5,7 @@ import keyword
 import math
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from sciml_opt.arrays import Array
 from sciml_opt.errors import InputError
 from sciml_opt.problem.distributions import DistributionTable, Law, parse_law
-from sciml_opt.problem.schema import Positive, check_range, validate
+from sciml_opt.problem.schema import Label, Positive, check_range, validate
 from sciml_opt.sampling.marginals import Marginal, is_distribution
 
 MAX_CATEGORIES = 100
@@ -37,6 +37,7 @@ class Variable:
     limits: tuple[float, float] | None = None
     # False for a random variable or an interval. The search holds it at its centre.
     chosen: bool = True
+    label: Label = field(default_factory=Label)
 
     @property
     def uncertain(self) -> bool:
@@ -65,10 +66,19 @@ class Variable:
         seen = self.scattered(centres, np.array([[-FARTHEST], [FARTHEST]]))
         return float(seen.min()), float(seen.max())
 
+    def nearest(self, codes: Array, nominal: bool = False) -> Array:
+        """The nearest codes at which the model may be called or, if `nominal`, that a design may have."""
+        if self.uncertain and not nominal:
+            return np.clip(codes, *self.reach)
+        if self.values and not self.categorical:
+            listed = np.array(self.values, dtype=float)
+            return listed[np.searchsorted((listed[1:] + listed[:-1]) / 2, codes)]
+        return np.clip(np.round(codes) if self.integer else codes, self.lower, self.upper)
+
     def describe(self) -> dict[str, Any]:
         """What a journal records, to notice a change."""
         some = self.scattered(self.ends, np.array([[-2.0], [0.0], [1.0]])).ravel() if self.law else []
-        return vars(self) | {"law": [f"{value:.7g}" for value in some]}
+        return vars(self) | {"law": [f"{value:.7g}" for value in some], "label": None}
 
     @property
     def categorical(self) -> bool:
@@ -103,7 +113,7 @@ class Variable:
         return float(self.values.index(value) if self.categorical else value)
 
 
-class VariableTable(DistributionTable):
+class VariableTable(DistributionTable, Label):
     integer: bool = False
     values: list[Any] | None = None
     scatter: Any = None
@@ -132,25 +142,28 @@ def check_name(name: object) -> str:
 
 def parse_variable(name: str, given: Any) -> Variable:
     key = f"variables.{check_name(name)}"
-    given = {"dist": given} if is_distribution(given) else given
+    given = _as_table(given)
     if not isinstance(given, Mapping):
         raise InputError(
             f"{key} should be a table such as {{ bounds = [0, 1] }} or {{ values = [3, 5, 8] }}."
         )
     table = validate(VariableTable, given, key)
     kind = next((kind for kind in ("interval", "dist") if getattr(table, kind) is not None), "design")
-    if stray := sorted(given.keys() - _KEYS[kind]):
+    if stray := sorted(given.keys() - _KEYS[kind] - Label.model_fields.keys()):
         advice = {
             "design": "A random variable needs dist; a design variable takes scatter = { dist = ..., std = ... }.",
             "dist": "For a design variable with scatter, write bounds and scatter = { dist = ..., std = ... }.",
             "interval": "An interval stands alone.",
         }
         raise InputError(f"{key} cannot take {stray[0]} here. {advice[kind]}")
+    label = Label(label=table.label, unit=table.unit)
     limits = None if table.limits is None else _limits(table.limits, f"{key}.limits")
     if table.interval is not None:
         low, high = check_range(table.interval, f"{key}.interval", wide=True)
         middle = (low + high) / 2
-        return Variable(name, middle, middle, radius=high - middle, limits=(low, high), chosen=False)
+        return Variable(
+            name, middle, middle, radius=high - middle, limits=(low, high), chosen=False, label=label
+        )
     if kind == "dist":
         law = parse_law(table, key)
         variable = Variable(name, law.origin, law.origin, law=law, chosen=False)
@@ -160,12 +173,20 @@ def parse_variable(name: str, given: Any) -> Variable:
         raise InputError(f"{key} is a category, which can have no scatter or tolerance.")
     if limits is not None and not (limits[0] <= variable.ends[0] and variable.ends[1] <= limits[1]):
         raise InputError(f"{key}.limits must include {'the bounds' if variable.chosen else 'the mean'}.")
-    variable = replace(variable, limits=limits)
+    variable = replace(variable, limits=limits, label=label)
     if table.scatter is not None:
-        scatter = {"dist": table.scatter} if is_distribution(table.scatter) else table.scatter
-        stated = validate(DistributionTable, scatter, key, "scatter")
+        stated = validate(DistributionTable, _as_table(table.scatter), key, "scatter")
         variable = replace(variable, law=parse_law(stated, f"{key}.scatter", variable.reach))
     return variable
+
+
+def _as_table(given: Any) -> Any:
+    """A distribution on its own, or as a journal has recorded it."""
+    return (
+        {"dist": given}
+        if is_distribution(given) or (isinstance(given, dict) and "quantiles" in given)
+        else given
+    )
 
 
 def _limits(pair: list[Any], key: str) -> tuple[float, float]:

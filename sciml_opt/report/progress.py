@@ -24,20 +24,20 @@ class _Messages(logging.Handler):
 
 
 @contextmanager
-def progress_display(budget: int, shown: bool) -> Iterator[Watcher]:
+def progress_display(budget: int, shown: bool, bar: bool = True) -> Iterator[Watcher]:
     if not shown:
         yield lambda call, done, failed: None
         return
     console = Console(stderr=True)
     columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    task, last = bar.add_task("Starting", total=budget), ("", 0.0)
+    display = Progress(*columns, console=console, transient=True, disable=not (bar and console.is_terminal))
+    task, last = display.add_task("Starting", total=budget), ("", 0.0)
 
     def watch(call: Call, done: int, failed: int) -> None:
         nonlocal last
         stage = "Certifying" if call.round else "Sampling" if call.role == "initial" else "Searching"
         text = f"{stage}: call {done + 1} of at most {budget}" + (f", {failed} failed" if failed else "")
-        bar.update(task, description=text, completed=done)
+        display.update(task, description=text, completed=done)
         if not console.is_terminal and (stage != last[0] or time.monotonic() > last[1] + _LOG_SECONDS):
             console.print(text, highlight=False)
             last = stage, time.monotonic()
@@ -47,7 +47,7 @@ def progress_display(budget: int, shown: bool) -> Iterator[Watcher]:
     log.addHandler(handler)
     log.setLevel(min(log.getEffectiveLevel(), logging.INFO))
     try:
-        with bar:
+        with display:
             yield watch
     finally:
         log.removeHandler(handler)

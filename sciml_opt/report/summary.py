@@ -15,7 +15,7 @@ def number(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _pairs(values: Mapping[str, object]) -> str:
+def pairs(values: Mapping[str, object]) -> str:
     return ", ".join(f"{name} = {number(value)}" for name, value in values.items())
 
 
@@ -56,7 +56,7 @@ def details(result: Result) -> list[str]:
     if violation := result.least_violation:
         broken = "; ".join(f"{text} by {number(amount)}" for text, amount in violation.constraints.items())
         lines.append(
-            f"The closest was {_pairs(violation.variables)}, which breaks {broken or 'the goal: it is not finite there'}."
+            f"The closest was {pairs(violation.variables)}, which breaks {broken or 'the goal: it is not finite there'}."
         )
     lines.append(result.stopped.explanation)
     lines.append(
@@ -81,14 +81,18 @@ def summary(result: Result) -> str:
     for title, design in highlights(result).items():
         lines.append(f"  {title} ({'verified' if design.verified else 'predicted'})")
         lines += [
-            wrapped(_pairs(values), "    ")
+            wrapped(pairs(values), "    ")
             for values in (design.variables, {**design.objectives, **design.outputs})
         ]
     lines += ["", wrapped(verdict(result))]
     if result.certificate is not None and result.designs:
-        pairs = zip(result.certificate.names, result.certificate.tolerance, strict=True)
+        checked = zip(result.certificate.names, result.certificate.tolerance, strict=True)
         lines.append(
-            wrapped("Tolerances: " + ", ".join(f"{name} within {size:.3g}" for name, size in pairs) + ".")
+            wrapped(
+                "Tolerances: "
+                + ", ".join(f"{name} within {size:.3g}" for name, size in checked if size < float("inf"))
+                + "."
+            )
         )
         lines += [wrapped(f"{interval}.", "  ") for interval in result.certificate.intervals]
         lines += [wrapped(result.certificate.assumption)] * bool(result.certificate.intervals)

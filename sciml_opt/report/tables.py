@@ -1,10 +1,8 @@
 """result.json and the CSV files."""
 
-import csv
-import io
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
@@ -59,24 +57,10 @@ def result_json(result: Result) -> str:
         "least_violation": result.least_violation and asdict(result.least_violation),
         "failures": result.failures,
         "notes": result.notes,
+        "fingerprint": result.fingerprint,
         "designs": [asdict(design) for design in result.designs],
     }
     return json.dumps(_finite(content), indent=1, allow_nan=False) + "\n"
-
-
-def _cell(value: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return (
-        f"'{value}" if isinstance(value, str) and value.lstrip(" '").startswith(tuple("=+-@\t\r")) else value
-    )
-
-
-def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows([_cell(value) for value in row] for row in (header, *rows))
-    return text.getvalue()
 
 
 def design_table(result: Result, designs: Sequence[Design]) -> tuple[list[str], list[list[object]]]:

@@ -70,6 +70,40 @@ class _Modern:
         self.cdf, self.sf = variable.cdf, variable.ccdf
 
 
+def described(frozen: Any) -> dict[str, list[float]]:
+    """Any distribution in a form that JSON can hold."""
+    return {"quantiles": Marginal.of(frozen, "dist").at(trapezoid(0.05)[0]).tolist()}
+
+
+class Tabulated:
+    """The distribution that was `described`, as far as reading its study's results again needs it."""
+
+    def __init__(self, quantiles: list[float]) -> None:
+        self.x, (self.z, self.weights) = np.array(quantiles), trapezoid(0.05)
+        self.pdf = None
+
+    def icdf(self, p: Array) -> Array:
+        from scipy.special import ndtri
+
+        return np.interp(ndtri(p), self.z, self.x)
+
+    def iccdf(self, p: Array) -> Array:
+        from scipy.special import ndtri
+
+        return np.interp(-ndtri(p), self.z, self.x)
+
+    def cdf(self, x: Array) -> Array:
+        from scipy.special import ndtr
+
+        return ndtr(np.interp(x, self.x, self.z))
+
+    def ccdf(self, x: Array) -> Array:
+        return 1 - self.cdf(x)
+
+    def variance(self) -> float:
+        return float(self.weights @ (self.x - self.weights @ self.x) ** 2)
+
+
 def trapezoid(step: float) -> tuple[Array, Array]:
     """Evenly spaced scores and their weights. For a smooth function, halving the step squares the error."""
     count = 2 * round(_REACH / step / 2)

@@ -56,7 +56,7 @@ class Evidence:
 
     @cached_property
     def initial(self) -> Mask:
-        return self.ok & (self.roles == "initial")
+        return self.ok & np.isin(self.roles, ("initial", "data"))
 
     def lookup(self, x: Array) -> tuple[Mask, Array]:
         """Which of these points have been called, and their rigorous outputs."""

@@ -23,26 +23,36 @@ def settings(study: Study) -> Any:
             "goal": study.goal.model_dump(),
             "certificate": certificate,
             "surrogate": surrogate,
-            "criterion": str(study.run.criterion),
+            "criterion": getattr(study.run.criterion, "__qualname__", str(study.run.criterion)),
+            "noisy": study.noisy,
             "correlation": None if study.problem.mixing is None else study.problem.mixing.round(9).tolist(),
             "variable order": order,
         }
     )
 
 
-def adopt(journal: Journal, study: Study, fingerprint: str, same_model: bool) -> None:
-    """Record the study in a new journal, or raise if the journal holds another study's results."""
+def adopt(journal: Journal, study: Study, fingerprint: str | None, same_model: bool) -> None:
+    """Record the study in a new journal, or raise if the journal holds another study's results.
+
+    With no `fingerprint`, the results are told from outside, and whoever tells them vouches for the model.
+    """
     variables = _as_stored({variable.name: variable.describe() for variable in study.problem.variables})
+    stored = journal.get("study") or {}
+    fingerprint = fingerprint or stored.get("model")
     now = {"variables": variables, "model": fingerprint, "seed": study.run.seed}
-    before = journal.get("study") or now
-    calls = list(journal.calls.values())
-    if not any(call.outcome and any(v == v for v in call.outcome.outputs.values()) for call in calls):
+    before, calls = stored or now, [call for call in journal.calls.values() if "table" not in call.expected]
+    # Points that are out with the user may be running, so they are not forgotten.
+    out = journal.pending.keys() & set(journal.get("asked") or ())
+    if not out and not any(
+        call.outcome and any(v == v for v in call.outcome.outputs.values()) for call in calls
+    ):
         # No call gave a value, so there is nothing to mix: this is how a broken model gets mended.
         if before != now:
             with journal.together():
-                journal.drop(calls)
+                journal.drop(list(journal.calls.values()))
                 journal.put("progress", None)
                 journal.put("study", now)
+            calls = []
         before = now
 
     folder, fresh = journal.path.parent, "Use another output folder for the new study"
@@ -54,12 +64,18 @@ def adopt(journal: Journal, study: Study, fingerprint: str, same_model: bool) ->
         )
     if before["seed"] != now["seed"]:
         raise InputError(f"{folder} holds a run with seed {before['seed']}, not {now['seed']}. {fresh}.")
-    if before["model"] != fingerprint and not same_model:
+    if before["model"] not in (fingerprint, None) and not same_model:
         raise InputError(
             f"The model has changed since the calls in {folder} were made. {fresh}, or pass --same-model "
             "(same_model=True in Python) if the edit cannot change its results."
         )
     returned = {name: None for call in calls if call.outcome for name in call.outcome.outputs}
-    if returned and not Evidence.of(study.problem, calls).ok.any():
+    if (
+        returned
+        and not any(c.outcome and c.outcome.reason for c in calls)
+        and not Evidence.of(study.problem, calls).ok.any()
+    ):
         study.problem.require_outputs(returned)
-    journal.put("study", now)
+    with journal.together():
+        journal.put("study", now)
+        journal.put("stated", study.record())

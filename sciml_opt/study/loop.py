@@ -1,7 +1,9 @@
 """The study loop. All its state is in the journal, so a killed run goes on exactly where it was."""
 
 import logging
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from sciml_opt.study.records import from_json, to_json
 from sciml_opt.study.result import Result, Stop
 from sciml_opt.study.robust.strategy import Robust
 from sciml_opt.study.schedule import Readiness, Schedule
-from sciml_opt.study.strategy import Frozen, Step
+from sciml_opt.study.strategy import Frozen, Proposal, Step, Strategy
 from sciml_opt.study.training import Trainer
 from sciml_opt.study.verdict import conclude
 from sciml_opt.surrogates.base import SPREAD, mean_and_std
@@ -49,25 +51,30 @@ class Progress:
 
 
 class Loop:
-    """`ask` for a call, make it, `tell` its outcome; when `ask` gives None, read the `result`."""
+    """`ask` for calls, make them, `tell` their outcomes; when there is no call left, read the `result`."""
 
-    def __init__(self, study: Study, journal: Journal) -> None:
+    def __init__(self, study: Study, journal: Journal, strategy: Strategy | None = None) -> None:
         self.study, self.problem, self.journal = study, study.problem, journal
-        self.strategy = (Robust if study.problem.statistics else Plain)(study)
+        self.strategy = strategy or (Robust if study.problem.statistics else Plain)(study)
         self.domain, self.trainer = self.strategy.domain, Trainer(self.strategy)
         self.frozen: Frozen | None = None
         self.surrogate: Surrogate | None = None
-        settings, stored = identity.settings(study), journal.get("progress")
+        # The calls that are under way, and those of the open round.
+        self._out: dict[int, Call] = {}
+        self._round: list[int] = []
+        settings = identity.settings(study) | {"data": journal.get("data"), "designs": self.strategy.identity}
+        stored = journal.get("progress")
         self.progress = Progress(**stored) if stored else Progress(settings)
-        if self.progress.settings != settings:
+        if self.progress.settings != settings and not journal.reading:
             changed = ", ".join(key for key in settings if settings[key] != self.progress.settings[key])
             log.warning("Changed since the last run: %s. Its calls are reused; its result is not.", changed)
             rounds = [{"verdict": "abandoned"} | entry for entry in self.progress.rounds]
             self.progress = Progress(settings, self.progress.step, rounds=rounds)
+            asked = set(journal.get("asked") or ())
             with journal.together():
-                journal.drop(self._pending())
+                journal.drop([call for call in journal.pending.values() if call.id not in asked])
                 self._save()
-        self.surrogate = self.trainer.restore(journal.surrogate("progress"))
+        self.surrogate = self.trainer.restore(journal.surrogate("progress"), journal.reading)
         if self.progress.stopped:
             self.frozen = from_json(self.strategy.frozen, journal.get("frozen"))
 
@@ -77,84 +84,125 @@ class Loop:
             "progress", asdict(self.progress), self.surrogate.to_bytes() if self.surrogate else None
         )
 
-    def _pending(self) -> list[Call]:
-        return [call for call in self.journal.calls.values() if call.outcome is None]
+    def _waiting(self) -> Iterator[Call]:
+        """Calls that have been chosen and not handed out."""
+        return (call for number, call in self.journal.pending.items() if number not in self._out)
 
     def _evidence(self) -> Evidence:
         return Evidence.of(self.problem, self.journal.calls.values())
 
     @property
     def schedule(self) -> Schedule:
-        done = [call for call in self.journal.calls.values() if call.outcome is not None]
-        certified = sum(call.round > 0 for call in done)
-        return Schedule(
-            self.study,
-            self.domain.dims,
-            len(done),
-            certified,
-            len(self.progress.rounds),
-            self.strategy.round_cost,
-        )
+        journal, out = self.journal, self._out.values()
+        certified = journal.spent - journal.counts[0] + sum(call.round > 0 for call in out)
+        counts = journal.spent + len(out), certified, len(self.progress.rounds)
+        return Schedule(self.study, self.domain.dims, *counts, self.strategy.round_cost, journal.counts[None])
 
     @property
     def _limits(self) -> list[int | None]:
         return [self.study.run.budget, self.study.certificate.calls]
 
-    def ask(self) -> Call | None:
-        """The next call to make. It is the same call again until its outcome has been told."""
+    def ask(self, count: int = 1, running: Collection[int] = (), each: int = 1) -> list[Call]:
+        """New calls for `count` workers: one each, or up to `each` where they are ready. `running` holds the ids
+        of those under way. Empty when the study has ended, or cannot go on until one of those has finished."""
+        self._out = {number: self.journal.pending[number] for number in running}
+        found: list[Call] = []
+        while len(found) < count and (more := self._next(count - len(found), count * each - len(found))):
+            found += more
+            self._out |= {call.id: call for call in more}
+        self._out = {}
+        if found:
+            self.journal.make_room()
+        return found
+
+    def _next(self, wanted: int, most: int) -> list[Call]:
         while True:
-            schedule, pending = self.schedule, self._pending()
+            schedule = self.schedule
             if self.frozen is not None and self.progress.testing:
-                if pending and schedule.allowance:
-                    return pending[0]
-                if not self._test(self.frozen, schedule):
-                    return None
+                if (calls := self._test(self.frozen, min(most, schedule.allowance))) is not None:
+                    return calls
             elif self.frozen is not None:
                 if not self._worth_continuing(self.frozen, schedule):
-                    return None
+                    return []
                 self.frozen = None
                 self._save(stopped=None, ended=None)
-            elif pending and schedule.left:
-                return pending[0]
+            elif waiting := list(islice(self._waiting(), min(most, schedule.left))):
+                return waiting
+            elif self._out and not schedule.left:
+                return []
             else:
-                with threads_for(schedule.spent):
-                    self._step(schedule)
+                with threads_for(len(self.journal.calls)):
+                    if not self._step(schedule, wanted):
+                        return []
 
     def tell(self, call: Call, outcome: Outcome) -> None:
-        self.journal.finish(call, outcome)
+        self.journal.store([call], [outcome])
+        self.journal.note([call], [outcome])
 
     def result(self) -> Result:
         progress, calls = self.progress, list(self.journal.calls.values())
         assert self.frozen is not None and progress.stopped is not None, "the study has not ended"
+        fingerprint = (self.journal.get("study") or {}).get("model")
         return conclude(
-            self.schedule, calls, self.frozen, self.surrogate, Stop(progress.stopped), progress.rounds
+            self.schedule,
+            calls,
+            self.frozen,
+            self.surrogate,
+            Stop(progress.stopped),
+            progress.rounds,
+            fingerprint,
         )
 
-    def _add(self, role: str, x: Array, round_: int = 0) -> None:
-        expected = {}
-        if self.surrogate is not None:
-            pairs = np.vstack(mean_and_std(self.surrogate.quantiles(x[None], SPREAD))).T.tolist()
-            expected = dict(zip(self.problem.outputs, pairs, strict=True))
-        self.journal.add(role, round_, self.problem.inputs(x), expected)
+    def freeze_now(self) -> None:
+        """With no model: fix the best result that the rows support, and queue the calls that would test it."""
+        if self.frozen is None:
+            evidence, rng = self._evidence(), np.random.default_rng([self.study.run.seed, self.progress.step])
+            self._out = {
+                n: self.journal.pending[n]
+                for n in self.journal.get("asked") or ()
+                if n in self.journal.pending
+            }
+            with threads_for(len(evidence.x)):
+                self.surrogate = (
+                    self.trainer.fit(evidence, self.surrogate) if evidence.ok.sum() >= 2 else None
+                )
+                self._freeze(self.strategy.propose(evidence, self.surrogate, self.schedule, rng), Stop.DATA)
+            self._out = {}
 
-    def _test(self, frozen: Frozen, schedule: Schedule) -> bool:
-        """Queue the sample's next call, or close the round. False if the budget no longer covers it."""
-        evidence = self._evidence()
-        if outstanding := frozen.outstanding(evidence):
-            if schedule.allowance:
-                self._add(outstanding[0].role, outstanding[0].x, schedule.rounds)
-            return bool(schedule.allowance)
-        certificate = frozen.certificate(evidence, 0, 0, 0)
+    def _add(self, points: list[Proposal], round_: int = 0) -> None:
+        x, expected = np.array([point.x for point in points]), [dict[str, list[float]]() for _ in points]
+        if self.surrogate is not None and points:
+            pairs = np.stack(mean_and_std(self.surrogate.quantiles(x, SPREAD)), -1).tolist()
+            expected = [dict(zip(self.problem.outputs, row, strict=True)) for row in pairs]
+        for point, own in zip(points, expected, strict=True):
+            self.journal.add(point.role, round_, self.problem.inputs(point.x), own)
+
+    def _test(self, frozen: Frozen, most: int) -> list[Call] | None:
+        """The sample's next calls, which may be none for now; or None, once the round has been closed."""
+        journal, number = self.journal, len(self.progress.rounds)
+        if waiting := list(islice(self._waiting(), max(most, 1))):
+            if not self._round or journal.calls[self._round[0]].round != number:
+                self._round = [call.id for call in journal.calls.values() if call.round == number]
+            if frozen.outstanding(Evidence.of(self.problem, (journal.calls[k] for k in self._round))):
+                return waiting[:most]
+        if self._out:
+            return []
+        self._round, schedule = [], self.schedule
+        certificate = frozen.certificate(self._evidence(), 0, 0, 0)
         missed = sum(finding.misses for finding in certificate.sets.values())
         closed = self.progress.rounds[-1] | {"verdict": certificate.verdict, "misses": missed}
-        again = frozen.can_pass and not certificate.passed and schedule.allowance > 0
+        again = (
+            frozen.can_pass and not certificate.passed and schedule.allowance > 0 and self.strategy.searches
+        )
         log.info(
-            "Certificate round %d: %s.", schedule.rounds, "a miss; refining" if again else certificate.verdict
+            "Certificate round %d: %s.", number, "not passed; refining" if again else certificate.verdict
         )
         self.frozen = None if again else frozen
         ending = {"stopped": None} if again else {"ended": self._limits}
-        self._save(rounds=[*self.progress.rounds[:-1], closed], testing=False, **ending)
-        return True
+        with journal.together():
+            journal.drop(list(self._waiting()))
+            self._save(rounds=[*self.progress.rounds[:-1], closed], testing=False, **ending)
+        return None
 
     def _worth_continuing(self, frozen: Frozen, schedule: Schedule) -> bool:
         """Whether an ended study can gain from the budget or the certificate calls that it has now."""
@@ -164,44 +212,66 @@ class Loop:
             or self.progress.stopped == Stop.EXHAUSTED
         ):
             return False
-        unfinished = self.progress.stopped == Stop.BUDGET
+        if not self.strategy.searches:
+            return not frozen.can_pass
+        unfinished = self.progress.stopped in (Stop.BUDGET, Stop.DATA)
         if frozen.certificate(self._evidence(), 0, 0, 0).passed and self.study.certificate.calls != 0:
             # A certified result is given up only where a new round can be paid for.
             return unfinished and schedule.allowance >= schedule.round_cost() + 10
         return unfinished or schedule.allowance > 0
 
-    def _step(self, schedule: Schedule) -> None:
-        """Fit, survey, and either queue the next batch or freeze a result."""
+    def _step(self, schedule: Schedule, wanted: int) -> bool:
+        """Fit, survey, and either queue the next batch or freeze a result. False if that must wait for a call."""
         progress, evidence = self.progress, self._evidence()
         rng = np.random.default_rng([self.study.run.seed, progress.step])
-        successes = int(evidence.ok.sum())
-        if schedule.left and self._queue([("initial", x) for x in self._sample(evidence, schedule, rng)]):
-            return
+        pending = np.reshape(
+            [self.problem.codes(call.variables) for call in self._out.values()], (-1, evidence.x.shape[1])
+        )
         start = np.reshape(progress.start, (-1, evidence.x.shape[1]))
-        self.surrogate = self.trainer.fit(evidence, self.surrogate) if successes >= 2 else None
         stop: Stop | None = Stop.EXHAUSTED if schedule.left else Stop.BUDGET
         ample = 0
-        if schedule.left and self.surrogate is not None:
+        if not self.strategy.searches:
+            stop = Stop.GIVEN
+        elif schedule.left and self._queue("initial", self._sample(evidence, pending, schedule, wanted, rng)):
+            return True
+        else:
+            self.surrogate = self.trainer.fit(evidence, self.surrogate) if evidence.ok.sum() >= 2 else None
+        if schedule.left and self.surrogate is not None and self.strategy.searches:
             step = self.strategy.step(evidence, self.surrogate, schedule, start, rng)
             calm, start = (progress.calm or schedule.spent) if step.calm else None, step.start
             self.progress = replace(progress, calm=calm, start=start.tolist())
             readiness = step.readiness()
-            stop, ample = self._search(step, evidence.x, readiness, schedule, rng), schedule.ample(readiness)
-        if stop is not None:
+            stop = self._search(step, evidence.x, pending, readiness, schedule, wanted, rng)
+            ample = schedule.ample(readiness)
+        if stop is not None and not self._out:
             self._freeze(self.strategy.freeze(evidence, self.surrogate, schedule, start, ample, rng), stop)
+        return stop is None or not self._out
 
-    def _sample(self, evidence: Evidence, schedule: Schedule, rng: np.random.Generator) -> Array:
+    def _sample(
+        self, evidence: Evidence, pending: Array, schedule: Schedule, wanted: int, rng: np.random.Generator
+    ) -> Array:
         """The first sample, or more of it while too few calls have succeeded to fit anything."""
-        x, ok = evidence.x, evidence.ok
+        x, ok = np.vstack([evidence.x, pending]), evidence.ok
         if len(x) < schedule.initial:
-            return self.strategy.fill(schedule.initial - len(x), x, rng)
+            return self.strategy.first(max(schedule.initial - len(x), wanted), x, schedule.left, rng)
         if ok.sum() >= max(min(self.domain.dims + 2, schedule.initial), 2):
             return x[:0]
-        near = self.strategy.beside(x[ok], x, rng) if ok.any() else x[:0]
-        return near if len(near) else self.strategy.fill(min(len(x) // 8 + 1, schedule.left), x, rng)
+        near = self.strategy.beside(evidence.x[ok], x, rng) if 0 < ok.sum() < len(ok) / 2 else x[:0]
+        return (
+            near
+            if len(near)
+            else self.strategy.fill(min(max(len(x) // 8 + 1, wanted), schedule.left), x, rng)
+        )
 
     def _search(
-        self, step: Step, x: Array, readiness: Readiness, schedule: Schedule, rng: np.random.Generator
+        self,
+        step: Step,
+        x: Array,
+        pending: Array,
+        readiness: Readiness,
+        schedule: Schedule,
+        wanted: int,
+        rng: np.random.Generator,
     ) -> Stop | None:
         """Queue the next batch, or say why the search ends here."""
         log.debug("%d calls: calm %s, %s, %r", schedule.spent, step.calm, readiness, self.surrogate)
@@ -212,21 +282,29 @@ class Loop:
         calm = schedule.spent - (self.progress.calm or schedule.spent)
         settled = calm >= _CALM_CALLS and schedule.spent >= schedule.thorough * (2 - step.feasible)
         converged = (settled or (step.calm and step.decisive)) and (schedule.ready(readiness) or not refine)
-        batch = step.last_word() if spare == 1 or (converged and spare) else []
-        if not batch and (converged or not spare):
+        # The last word comes after every other call has been heard.
+        last = spare == 1 or (converged and spare)
+        batch = step.last_word() if last and not len(pending) else []
+        if not batch and (converged or not spare or (last and len(pending))):
             return Stop.CONVERGED if converged else Stop.BUDGET
-        size = min(schedule.batch(readiness), max(spare - (not several), 1))
-        batch = batch or step.batch(size, x[:0], refine)
-        points = [(p.role, p.x) for p in batch] or [("explore", row) for row in self.strategy.fill(1, x, rng)]
-        return None if self._queue(points) else Stop.EXHAUSTED
+        size = min(schedule.batch(readiness, wanted), max(spare - (not several), 1))
+        if batch := batch or step.batch(size, pending, refine):
+            self._queue("", batch)
+            return None
+        return (
+            None
+            if self._queue("explore", self.strategy.fill(size, np.vstack([x, pending]), rng))
+            else Stop.EXHAUSTED
+        )
 
-    def _queue(self, points: list[tuple[str, Array]]) -> bool:
-        if points:
+    def _queue(self, role: str, points: Array | list[Proposal]) -> bool:
+        if len(points):
             with self.journal.together():
-                for role, x in points:
-                    self._add(role, x)
+                self._add(
+                    [point if isinstance(point, Proposal) else Proposal(point, role) for point in points]
+                )
                 self._save(step=self.progress.step + 1)
-        return bool(points)
+        return bool(len(points))
 
     def _freeze(self, frozen: Frozen, stop: Stop) -> None:
         """Fix a result. If it has a sample, that is a new round, and its error is spent here."""
@@ -235,7 +313,8 @@ class Loop:
             rounds = [*rounds, {"error": self.schedule.error, "planned": frozen.draws}]
             log.info("Certificate round %d: testing on up to %d fresh calls.", len(rounds), frozen.draws)
         with self.journal.together():
-            self.journal.drop(self._pending())
+            self.journal.drop(list(self._waiting()))
             self.journal.put("frozen", to_json(frozen))
+            self._add(frozen.outstanding(self._evidence()), len(rounds))
             ended = None if testing else self._limits
             self._save(step=self.progress.step + 1, stopped=stop, testing=testing, rounds=rounds, ended=ended)

@@ -22,6 +22,8 @@ class Stop(StrEnum):
     CONVERGED = "converged"
     BUDGET = "budget"
     EXHAUSTED = "exhausted"
+    GIVEN = "given"
+    DATA = "data"
 
     @property
     def explanation(self) -> str:
@@ -29,6 +31,8 @@ class Stop(StrEnum):
             Stop.CONVERGED: "The search converged: no further call was expected to improve the result.",
             Stop.BUDGET: "The search had used its part of the budget. A larger budget continues it.",
             Stop.EXHAUSTED: "The search ran out of allowed designs that it had not evaluated.",
+            Stop.GIVEN: "The designs were given, so there was no search.",
+            Stop.DATA: "These are the best designs that the table supports. No call was made to search.",
         }[self]
 
 
@@ -109,6 +113,9 @@ class Result:
     # Up to 5,000 feasible near-optimal designs, as predicted; and every finished call.
     region: tuple[Design, ...] = field(repr=False)
     history: tuple[Call, ...] = field(repr=False)
+    fingerprint: str | None = field(repr=False)
+    # The certificate's calls that have not been made.
+    next_runs: tuple[Mapping[str, Value], ...] = field(repr=False)
 
     @property
     def ok(self) -> bool:

@@ -42,11 +42,13 @@ class Readiness:
 class Schedule:
     study: Study
     dims: int
-    # Calls made so far, those among them for certificates, and the rounds opened.
+    # Calls made or running, those among them for certificates, and the rounds opened.
     spent: int
     certified: int
     rounds: int
     pricing: Callable[["Schedule", int], int]
+    # Rows from tables, which cost no budget.
+    earlier: int = 0
 
     @property
     def left(self) -> int:
@@ -75,7 +77,7 @@ class Schedule:
     @property
     def thorough(self) -> int:
         """Calls that a search needs before its own word that it has converged is believed."""
-        return min(10 * self.dims + 4, 5 * self.dims + 50)
+        return max(min(10 * self.dims + 4, 5 * self.dims + 50) - self.earlier, 0)
 
     @property
     def error(self) -> float:
@@ -121,9 +123,9 @@ class Schedule:
         doubtful = readiness.worst > 0.1
         return min(self.allowance, 2 * self.binomial) * doubtful
 
-    def batch(self, readiness: Readiness) -> int:
+    def batch(self, readiness: Readiness, wanted: int) -> int:
         """Points from one fit. Batches grow with the data, as each new point changes the fit less."""
-        size = max(self.spent // (8 if len(self.study.problem.objectives) > 1 else 16), 1)
+        size = max(self.spent // (8 if len(self.study.problem.objectives) > 1 else 16), wanted)
         # A batch stops at each cost, so that the next step can still choose to open a round.
         stops = (self.round_cost(), self.round_cost(LEAST_FRONT)) if self.can_certify else ()
         return min(

@@ -81,6 +81,8 @@ class Frozen(ABC):
 
 class Strategy(ABC):
     frozen: type[Frozen]
+    # False where the designs are given, and then what tells these designs from others.
+    searches, identity = True, ""
 
     def __init__(self, study: Study) -> None:
         self.study, self.problem, self.domain = study, study.problem, Domain(study.problem)
@@ -91,6 +93,22 @@ class Strategy(ABC):
     def fill(self, n: int, existing: Array, rng: np.random.Generator) -> Array:
         """Up to n space-filling calls that extend `existing`."""
         return self.domain.fill(n, existing, rng)
+
+    def first(self, n: int, existing: Array, most: int, rng: np.random.Generator) -> Array:
+        """The first sample: n calls, or the classical design that the study asks for, within `most`."""
+        if self.study.run.first_design == "latin" or len(existing):
+            return self.fill(min(n, most), existing, rng)
+        return self.called(self.domain.planned(self.study.run.first_design, n, most, rng), existing, rng)
+
+    def called(self, designs: Array, existing: Array, rng: np.random.Generator) -> Array:
+        """The calls that stand for these designs in a space-filling sample."""
+        return designs
+
+    def propose(
+        self, evidence: Evidence, surrogate: Surrogate | None, schedule: Schedule, rng: np.random.Generator
+    ) -> Frozen:
+        """The result that the rows support with no further search."""
+        return self.freeze(evidence, surrogate, schedule, evidence.x[:0], 0, rng)
 
     def beside(self, successes: Array, existing: Array, rng: np.random.Generator) -> Array:
         return self.domain.beside(successes, existing, rng)

@@ -2,6 +2,7 @@
 
 import torch
 
+from sciml_opt.errors import InputError
 from sciml_opt.study.evidence import Evidence
 from sciml_opt.study.strategy import Strategy
 from sciml_opt.surrogates.base import choose_device
@@ -24,11 +25,12 @@ class Trainer:
         )
         return Surrogate(self.domain.columns, evidence.problem.outputs, models, y)
 
-    def restore(self, saved: bytes | None) -> Surrogate | None:
+    def restore(self, saved: bytes | None, optional: bool = False) -> Surrogate | None:
         parts = {"kernel": getattr(self.recipe, "kernel", None), "mean": getattr(self.recipe, "trend", None)}
         own = {name: part if isinstance(part, torch.nn.Module) else None for name, part in parts.items()}
-        return (
-            None
-            if saved is None
-            else Surrogate.from_bytes(saved, "The journal's surrogate", self.device, own)
-        )
+        try:
+            return Surrogate.from_bytes(saved, "The journal's surrogate", self.device, own) if saved else None
+        except InputError:
+            if optional:  # it has the user's own kernel, which a reader of the results does not
+                return None
+            raise

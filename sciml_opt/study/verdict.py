@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sciml_opt.certification.certificate import Certificate
+from sciml_opt.certification.certificate import Certificate, Interval, joint_verdict
 from sciml_opt.evaluation.journal import Call
 from sciml_opt.study.domain import Domain
 from sciml_opt.study.evidence import Evidence, failure
@@ -23,12 +23,13 @@ def conclude(
     surrogate: Surrogate | None,
     stopped: Stop,
     rounds: list[dict[str, Any]],
+    fingerprint: str | None,
 ) -> Result:
     study, problem = schedule.study, schedule.study.problem
     done = tuple(call for call in calls if call.outcome is not None)
-    evidence = Evidence.of(problem, done)
-    designs, per_round = frozen.returned(evidence), Counter(call.round for call in done)
-    reasons = Counter(filter(None, (failure(problem, call.outcome) for call in done if call.outcome)))
+    evidence, own = Evidence.of(problem, done), [call for call in done if call.role != "data"]
+    designs, per_round = frozen.returned(evidence), Counter(call.round for call in own)
+    reasons = Counter(filter(None, (failure(problem, call.outcome) for call in own if call.outcome)))
 
     certificate = None
     if study.certificate.calls != 0:
@@ -36,23 +37,38 @@ def conclude(
         certificate = frozen.certificate(
             evidence, study.certificate.coverage, study.certificate.confidence, own_calls
         )
+        certificate = _with_claims(certificate, study.claims)
         certificate = replace(certificate, advice=_advice(certificate, schedule, stopped, bool(len(designs))))
     return Result(
         stopped=stopped,
-        calls=Calls(per_round[0], len(done) - per_round[0], reasons.total()),
+        calls=Calls(per_round[0], len(own) - per_round[0], reasons.total()),
         designs=designs,
         certificate=certificate,
         rounds=tuple(
             {"round": k, "calls": per_round[k], "verdict": "unfinished"} | r for k, r in enumerate(rounds, 1)
         ),
-        failures=dict(reasons.most_common()),
+        failures=dict(Counter(reason.partition("\n")[0] for reason in reasons.elements()).most_common()),
         least_violation=None if len(designs) else _least_violation(evidence, frozen, study.run.seed),
         notes=tuple(frozen.notes(evidence, schedule)),
         study=study,
         surrogate=surrogate,
         region=frozen.near_optimal(evidence),
         history=done,
+        fingerprint=fingerprint,
+        next_runs=tuple(problem.inputs(p.x) for p in frozen.outstanding(evidence)),
     )
+
+
+def _with_claims(certificate: Certificate, claims: dict[str, float]) -> Certificate:
+    """An objective that another tool has claimed takes the place of the one reported here."""
+
+    def moved(own: Interval) -> Interval:
+        shift = claims.get(own.term, own.value) - own.value
+        return replace(own, value=own.value + shift, least=own.least + shift, most=own.most + shift)
+
+    intervals = tuple(map(moved, certificate.intervals))
+    verdict = joint_verdict(intervals) if claims and certificate.passed else certificate.verdict
+    return replace(certificate, intervals=intervals, verdict=verdict)
 
 
 def _advice(certificate: Certificate, schedule: Schedule, stopped: Stop, feasible: bool) -> str:
@@ -60,6 +76,11 @@ def _advice(certificate: Certificate, schedule: Schedule, stopped: Stop, feasibl
         return ""
     if not feasible:
         return "There is no feasible design to certify."
+    if stopped == Stop.DATA and schedule.study.model is None:
+        return "The runs in next_runs.csv would certify it: make them, add their outputs and pass the file to tell."
+    if stopped == Stop.GIVEN:
+        short = certificate.calls < certificate.calls_needed
+        return f"A pass takes {certificate.calls_needed} calls." if short else ""
     missed, cost = certificate.contradicted, schedule.round_cost()
     more = 10 if stopped == Stop.CONVERGED and not missed else max(schedule.thorough, schedule.spent // 2)
     remedy = f"Run it again in the same folder with budget = {schedule.spent + more + cost} or more"

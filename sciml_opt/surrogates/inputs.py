@@ -8,6 +8,7 @@ import numpy as np
 
 from sciml_opt.arrays import Array, as_array, as_matrix
 from sciml_opt.errors import InputError, suggest
+from sciml_opt.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ def position(columns: Sequence[Column], j: int) -> int:
 def read_rows(columns: Sequence[Column], data: Any) -> Array:
     """The user's rows as codes. A data frame or a dict of columns is matched by name, if names are known."""
     names = [column.name for column in columns]
+    if isinstance(data, Table):
+        return np.column_stack([_from_table(column, data) for column in columns])
     if hasattr(data, "keys") and None not in names:
         given = {str(key): key for key in data}
         for name in names:
@@ -62,6 +65,19 @@ def read_rows(columns: Sequence[Column], data: Any) -> Array:
     if len({len(part) for part in parts}) > 1:
         raise InputError("The columns of X differ in length.")
     return as_matrix(np.column_stack(list(map(codes_of, columns, parts))), "X", finite=True)
+
+
+def _from_table(column: Column, table: Table) -> Array:
+    name = str(column.name)
+    if not column.categories:
+        return table.numbers(name, complete=True)
+    codes = table.choices(name, column.categories)
+    for row in np.flatnonzero(np.isnan(codes)):
+        text = table.texts(name)[row]
+        raise InputError(
+            f"{table.place(row)}: the model was not fitted with {name} = {text!r}. {suggest(text, column.categories)}"
+        )
+    return codes
 
 
 def codes_of(column: Column, values: Any) -> Array:

@@ -41,7 +41,7 @@ def test_an_error_confined_to_the_tail_is_not_passed(tmp_path):
     """The training calls see a clean model; the test's calls see a step in the top 1% of the load."""
     with contextlib.closing(Journal(tmp_path / "journal")) as journal:
         loop = Loop(so.Study(bowl, MIXED, minimize="mean(y) + 3*std(y)", budget=175), journal)
-        while call := loop.ask():
+        for (call,) in iter(loop.ask, []):
             step = call.role == "scatter" and call.variables["load"] > 1.233
             loop.tell(call, Outcome({"y": bowl(**call.variables)["y"] + step}))
         assert not loop.result().certificate.passed

@@ -19,7 +19,7 @@ def drive(tmp_path, square):
         study = square(truth, minimize=["a", "b"], subject_to="c >= 0.2", budget=budget, **settings)
         with contextlib.closing(Journal(tmp_path / "journal")) as journal:
             loop = Loop(study, journal)
-            while call := loop.ask():
+            for (call,) in iter(loop.ask, []):
                 loop.tell(call, answer(call))
             return loop.result()
 

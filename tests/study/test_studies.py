@@ -152,7 +152,7 @@ def test_a_model_that_always_raises_does_not_eat_the_budget(tmp_path, square, lo
     model = logged(lambda x1, x2: 1 / 0)
     with pytest.raises(so.RunError, match="ZeroDivisionError"):
         so.run(square(model, minimize="y", budget=300), tmp_path)
-    assert len(model.calls) == 10
+    assert len(model.calls) == 8
     assert so.run(square(bowl, minimize="y", budget=8), tmp_path).calls.failed == 0
 
 

@@ -65,6 +65,8 @@ class FrozenFront(Frozen):
     region: Designs
     # Empty where there is nothing to test with: no surrogate, or no feasible design.
     samples: dict[str, Sample]
+    # Whether the sample is finished even once passing is out of reach, since no other round will follow.
+    whole: bool = False
 
     @classmethod
     def of(
@@ -128,15 +130,18 @@ class FrozenFront(Frozen):
         )
 
     def outstanding(self, evidence: Evidence) -> list[Proposal]:
-        if self.can_pass and any(
-            self._tested(n, evidence)[3].sum() > s.plan.allowed for n, s in self.samples.items()
+        if (
+            self.can_pass
+            and not self.whole
+            and any(self._tested(n, evidence)[3].sum() > s.plan.allowed for n, s in self.samples.items())
         ):
             return []
-        return [
-            Proposal(sample.x[row], name)
-            for name, sample in self.samples.items()
-            for row in np.flatnonzero(~evidence.lookup(sample.x)[0])
-        ]
+        # A point that is drawn twice is called once.
+        wanted: dict[bytes, Proposal] = {}
+        for name, sample in self.samples.items():
+            for x in sample.x[~evidence.lookup(sample.x)[0]] + 0.0:
+                wanted.setdefault(x.tobytes(), Proposal(x, name))
+        return list(wanted.values())
 
     def certificate(self, evidence: Evidence, coverage: float, confidence: float, calls: int) -> Certificate:
         tested = {name: self._tested(name, evidence) for name in self.samples}
@@ -161,9 +166,10 @@ class FrozenFront(Frozen):
         called, y = evidence.lookup(self.designs.x)
         designs = Designs(self.designs.x, np.where(called[:, None], y, self.designs.y), called)
         designs = designs[~called | self.yardstick.feasible(evidence.problem, designs.x, designs.y)]
-        designs = designs if len(designs) else best_evaluated(evidence, self.yardstick)
-        designs = designs[nondominated(objectives(evidence, designs))]
-        designs = designs[spread(objectives(evidence, designs), FRONT_SIZE)]
+        if not self.whole:
+            designs = designs if len(designs) else best_evaluated(evidence, self.yardstick)
+            designs = designs[nondominated(objectives(evidence, designs))]
+            designs = designs[spread(objectives(evidence, designs), FRONT_SIZE)]
         return listed(evidence.problem, designs.x, designs.y, designs.verified)
 
     def near_optimal(self, evidence: Evidence) -> tuple[Design, ...]:
@@ -174,6 +180,6 @@ class FrozenFront(Frozen):
         return Violation.least(evidence.problem, x, self.yardstick.breach(evidence.problem, x, y))
 
     def notes(self, evidence: Evidence, schedule: Schedule) -> list[str]:
-        small = 1 < len(self.designs) < 0.9 * FRONT_SIZE and schedule.allowance < 10
+        small = 1 < len(self.designs) < 0.9 * FRONT_SIZE and schedule.allowance < 10 and not self.whole
         passed = self.certificate(evidence, 0, 0, 0).passed
         return ["The front was kept small so that the budget could certify it."] * (small and passed)
