@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from sciml_opt.api import certify_designs as certify_designs
     from sciml_opt.api import result as result
     from sciml_opt.api import run as run
+    from sciml_opt.api import sample as sample
     from sciml_opt.api import tell as tell
     from sciml_opt.certification.certificate import Certificate as Certificate
     from sciml_opt.certification.certificate import Verdict as Verdict
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from sciml_opt.study.result import Result as Result
     from sciml_opt.surrogates.chaos.pce import Chaos as Chaos
     from sciml_opt.surrogates.chaos.pck import PCKriging as PCKriging
+    from sciml_opt.surrogates.estimator import SurrogateRegressor as SurrogateRegressor
     from sciml_opt.surrogates.fitting import fit as fit
     from sciml_opt.surrogates.kriging.recipe import Kriging as Kriging
     from sciml_opt.surrogates.neural.recipe import Neural as Neural
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 # Names resolve on first use, so that `--help` and input errors do not wait for torch.
 _HOMES = {
     "run": "api",
+    "sample": "api",
+    "SurrogateRegressor": "surrogates.estimator",
     "ask": "api",
     "tell": "api",
     "result": "api",

@@ -16,6 +16,7 @@ from sciml_opt.problem.study import Study
 from sciml_opt.problem.variables import Value
 from sciml_opt.report.folder import clear_results, write_folder
 from sciml_opt.report.progress import progress_display
+from sciml_opt.sampling.designs import MAX_ROWS
 from sciml_opt.study.identity import adopt
 from sciml_opt.study.result import Result
 from sciml_opt.study.rows import Rows, Told, earlier_runs, record, sync, table_for
@@ -172,3 +173,15 @@ def certify_designs(
         return Audit(study, table, load(surrogate) if isinstance(surrogate, str | PathLike) else surrogate)
 
     return _run(study, out, same_model, progress, audit)
+
+
+def sample(study: Given, n: int | None = None, design: str = "latin") -> list[dict[str, Value]]:
+    """A design of experiments over the study's design variables. `n` defaults to ten rows for each."""
+    import numpy as np
+
+    from sciml_opt.study.domain import Domain
+
+    study = as_study(study)
+    domain, rng = Domain(study.problem), np.random.default_rng(study.run.seed)
+    size = 10 * domain.dims if n is None else as_count(n, "n", least=1, most=MAX_ROWS)
+    return [study.problem.design(row) for row in domain.planned(design, size, MAX_ROWS, rng)]

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shlex
 import sys
+import warnings
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
@@ -17,6 +18,7 @@ from sciml_opt.errors import InputError, RunError
 if TYPE_CHECKING:
     from sciml_opt.problem.study import Study
     from sciml_opt.study.result import Result
+    from sciml_opt.tables.table import Table
 
 app = typer.Typer(
     help="Optimise an expensive model through surrogates, and certify the result against that model.",
@@ -191,3 +193,111 @@ def certify(
             parsed, table, out, surrogate=surrogate, same_model=same_model, progress=True
         )
     _conclude(result, out)
+
+
+@app.command()
+def sample(
+    study: StudyPath,
+    n: Annotated[
+        int | None, typer.Option("-n", help="Rows; for a factorial design, the most that it should take.")
+    ] = None,
+    design: Annotated[
+        str,
+        typer.Option(
+            help="latin, sobol, factorial, fractional, plackett-burman, box-behnken or central-composite."
+        ),
+    ] = "latin",
+    seed: Seed = None,
+) -> None:
+    """Print a design of experiments over the study's design variables, as CSV."""
+    from sciml_opt.tables.writing import to_csv
+
+    with _exit_status(), _messages():
+        parsed = _study(study, seed=seed)
+        rows = [list(row.values()) for row in so.sample(parsed, n, design)]
+    typer.echo(to_csv([v.name for v in parsed.problem.variables if v.chosen], rows), nl=False)
+
+
+Names = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMNS", help="Names with commas between them, or the option repeated."),
+]
+Columns = Annotated[
+    str, typer.Option(metavar="A,B,...", help="Names for the columns of a file with no header.")
+]
+
+
+def _table(path: Path, expected: list[str], columns: str) -> "Table":
+    from sciml_opt.tables.table import Table
+
+    table = Table.read(path, expected, [name.strip() for name in columns.split(",") if name.strip()])
+    for note in table.notes:
+        typer.echo(note, err=True)
+    return table
+
+
+@app.command()
+def fit(
+    table: TablePath,
+    target: Annotated[
+        list[str], typer.Option(metavar="COLUMN", help="The column to predict. Repeat it for several.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to save the model.")] = Path(
+        "model.safetensors"
+    ),
+    surrogate: Annotated[
+        str, typer.Option(metavar="NAME", help="auto, kriging, pck, neural, forest and others.")
+    ] = "auto",
+    inputs: Names = None,
+    ignore: Names = None,
+    columns: Columns = "",
+    tune: Annotated[str | None, typer.Option(help="hyperband tunes Kriging and PCK.")] = None,
+    seed: int = 0,
+) -> None:
+    """Fit a surrogate to a table, print its held-out errors, and save it with a report beside it."""
+    with _exit_status():
+        if (
+            not out.absolute().parent.is_dir()
+            or out.is_dir()
+            or (out.exists() and table.exists() and out.samefile(table))
+        ):
+            raise InputError(f"--out {out} must be a new file, or an old model, in a folder that exists.")
+        rows = _table(table, [*target, *(inputs or ())], columns)
+        targets, inputs, ignore = (
+            [
+                part.strip()
+                for name in given or ()
+                for part in ([name] if rows.match(name) else name.split(","))
+            ]
+            for given in (target, inputs, ignore)
+        )
+        y = {name: rows.numbers(name) for name in targets}
+
+        from sciml_opt.report.fit import fit_summary
+        from sciml_opt.report.page import write_fit_report
+        from sciml_opt.surrogates.tabular import choose_inputs
+
+        chosen, notes = choose_inputs(rows, targets, inputs, ignore)
+        with warnings.catch_warnings(action="ignore"):  # they are the model's notes, printed below
+            model = so.fit(rows.only(chosen), y, surrogate, seed=seed, tune=tune)
+        model.save(out)
+        report = write_fit_report(model, out, [*rows.notes, *notes])
+    typer.echo(
+        "\n".join([*notes, *model.notes, fit_summary(model), "", f"Model: {out}", f"Report: {report}"])
+    )
+
+
+@app.command()
+def predict(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A saved surrogate.")],
+    table: TablePath,
+    columns: Columns = "",
+) -> None:
+    """Print the table as CSV, with each prediction, its standard deviation, and whether it extrapolates."""
+    with _exit_status():
+        from sciml_opt.surrogates.tabular import with_predictions
+        from sciml_opt.tables.writing import to_csv
+
+        model = so.load(file)
+        rows = _table(table, [column.name for column in model.columns if column.name], columns)
+        typer.echo(to_csv(*with_predictions(model, rows)), nl=False)

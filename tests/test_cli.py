@@ -19,13 +19,14 @@ minimize = ["y"]
 budget = 12
 """
 MODEL = """
-import os, pathlib
+import os, pathlib, time
 
 def f(x):
     log = pathlib.Path("log")
     done = log.read_text().split() if log.exists() else []
     if len(done) == int(os.environ.get("DIE_AT", -1)):
-        os.kill(os.getpid(), int(os.environ["SIGNAL"]))
+        os.kill(os.getppid(), int(os.environ["SIGNAL"]))
+        time.sleep(9)
     log.write_text(" ".join([*done, repr(x)]))
     print("chatter")
     os.write(1, b"chatter")

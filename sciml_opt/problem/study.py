@@ -20,6 +20,7 @@ from sciml_opt.problem.schema import (
     StudyFile,
     validate,
 )
+from sciml_opt.sampling.designs import DESIGNS
 from sciml_opt.sampling.marginals import described, is_distribution
 from sciml_opt.tables.table import Table
 
@@ -81,8 +82,12 @@ class Study:
             raise InputError(
                 f"run.criterion {criterion!r} {next(iter(homes), 'is unknown')}. {suggest(criterion, ('auto', *known))}"
             )
-        if criterion == "song" and len(problem.objectives) > 1:
-            raise InputError("run.criterion 'song' takes one objective.")
+        if criterion in CRITERIA["robust"] and len(problem.objectives) > 1:
+            raise InputError(f"run.criterion {criterion!r} takes one objective.")
+        if first_design not in DESIGNS:
+            raise InputError(
+                f"run.first_design {first_design!r} is unknown. {suggest(first_design, DESIGNS)}"
+            )
         if criterion in ("rtea", "static") and not self.noisy:
             raise InputError(f"run.criterion {criterion!r} re-evaluates designs, so it needs noisy = true.")
         modelled = [
@@ -192,7 +197,7 @@ class Study:
 CRITERIA = {
     "single": ("ei", "lcb", "mse", "aei", "eqi", "kg", "akg", "static"),
     "several": ("ehi", "sms-ego", "pesmo", "epal", "mse", "static", "rtea"),
-    "robust": ("song",),
+    "robust": ("song", "rlge"),
 }
 _KINDS = {"single": "one objective", "several": "several objectives", "robust": "robust studies"}
 # With a table and no model, nothing is called, so the budget need not be stated.

@@ -70,3 +70,7 @@ def report_html(result: Result) -> str:
         version=version("sciml-opt"),
         format=FORMAT,
     )
+
+
+def write_fit_report(model, out, notes):
+    return out

@@ -1,12 +1,14 @@
 """The designs that a study may call: the variables' box, less what the exact constraints rule out."""
 
 import itertools
+import logging
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from sciml_opt.arrays import Array, Mask, distinct_rows
+from sciml_opt.errors import InputError
 from sciml_opt.optimizers.cspso import Found
 from sciml_opt.optimizers.history import Function, Recorder
 from sciml_opt.optimizers.methods import search
@@ -15,8 +17,11 @@ from sciml_opt.optimizers.projection import project
 from sciml_opt.optimizers.slsqp import descend
 from sciml_opt.optimizers.space import Space
 from sciml_opt.problem.problem import Problem
+from sciml_opt.sampling.designs import unit_design
 from sciml_opt.sampling.latin import farthest_points, unit_hypercube
 from sciml_opt.surrogates.inputs import Column, encode
+
+log = logging.getLogger("sciml_opt")
 
 # A space with at most this many designs is listed, not sampled.
 _LISTED = 20_000
@@ -171,6 +176,30 @@ class Domain:
                 [x, pool[farthest_points(self.unit(pool), self.unit(np.vstack([existing, x])), n - len(x))]]
             )
         return x
+
+    def planned(self, name: str, n: int, most: int, rng: np.random.Generator) -> Array:
+        """A named design over the variables that vary, less the rows that break an exact constraint."""
+        if name == "latin":
+            return self.fill(n, np.empty((0, self.space.dims)), rng)
+        free = [j for j, variable in enumerate(self.problem.variables) if not variable.fixed]
+        own = (
+            unit_design(name, [self.problem.variables[j].count for j in free], n, rng)
+            if free
+            else np.zeros((1, 0))
+        )
+        u = np.zeros((len(own), self.space.dims))
+        u[:, free] = own
+        x = self.codes(self._repair(self.space.values(u)))
+        x = x[distinct_rows(x)]
+        if broken := int(np.sum(~self.allowed(x))):
+            log.warning(
+                "%d of the %s design's %d rows break a constraint, and are left out.", broken, name, len(x)
+            )
+        if len(x) - broken > most:
+            raise InputError(
+                f"run.first_design: a {name} design has {len(x) - broken} rows, and the budget is {most}."
+            )
+        return x[self.allowed(x)]
 
     def beside(self, successes: Array, existing: Array, rng: np.random.Generator) -> Array:
         """At most one new design that differs from a success in one variable, where successes are rare."""

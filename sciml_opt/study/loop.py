@@ -166,7 +166,10 @@ class Loop:
                 self.surrogate = (
                     self.trainer.fit(evidence, self.surrogate) if evidence.ok.sum() >= 2 else None
                 )
-                self._freeze(self.strategy.propose(evidence, self.surrogate, self.schedule, rng), Stop.DATA)
+                self._freeze(
+                    self.strategy.freeze(evidence, self.surrogate, self.schedule, evidence.x[:0], 0, rng),
+                    Stop.DATA,
+                )
             self._out = {}
 
     def _add(self, points: list[Proposal], round_: int = 0) -> None:

@@ -12,6 +12,7 @@ from sciml_opt.study.domain import Domain
 from sciml_opt.study.evidence import Evidence
 from sciml_opt.study.result import Design, Violation
 from sciml_opt.study.schedule import Readiness, Schedule
+from sciml_opt.surrogates.auto import STRUCTURED
 from sciml_opt.surrogates.base import Recipe
 from sciml_opt.surrogates.fitting import recipe_for
 from sciml_opt.surrogates.surrogate import Surrogate
@@ -88,7 +89,8 @@ class Strategy(ABC):
         self.study, self.problem, self.domain = study, study.problem, Domain(study.problem)
 
     def recipe(self) -> Recipe:
-        return recipe_for(self.study.run.surrogate)
+        """Within a study, `auto` chooses among Kriging's structures alone: the search lives on its variance."""
+        return STRUCTURED if self.study.run.surrogate == "auto" else recipe_for(self.study.run.surrogate)
 
     def fill(self, n: int, existing: Array, rng: np.random.Generator) -> Array:
         """Up to n space-filling calls that extend `existing`."""
@@ -103,12 +105,6 @@ class Strategy(ABC):
     def called(self, designs: Array, existing: Array, rng: np.random.Generator) -> Array:
         """The calls that stand for these designs in a space-filling sample."""
         return designs
-
-    def propose(
-        self, evidence: Evidence, surrogate: Surrogate | None, schedule: Schedule, rng: np.random.Generator
-    ) -> Frozen:
-        """The result that the rows support with no further search."""
-        return self.freeze(evidence, surrogate, schedule, evidence.x[:0], 0, rng)
 
     def beside(self, successes: Array, existing: Array, rng: np.random.Generator) -> Array:
         return self.domain.beside(successes, existing, rng)

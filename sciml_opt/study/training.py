@@ -6,7 +6,7 @@ from sciml_opt.errors import InputError
 from sciml_opt.study.evidence import Evidence
 from sciml_opt.study.strategy import Strategy
 from sciml_opt.surrogates.base import choose_device
-from sciml_opt.surrogates.surrogate import Surrogate
+from sciml_opt.surrogates.surrogate import Surrogate, sample_of
 
 
 class Trainer:
@@ -23,7 +23,9 @@ class Trainer:
             self.recipe.fit(u, column, seed=seed, device=self.device, previous=model)
             for column, model in zip(y.T, earlier, strict=True)
         )
-        return Surrogate(self.domain.columns, evidence.problem.outputs, models, y)
+        return Surrogate(
+            self.domain.columns, evidence.problem.outputs, models, y, x=sample_of(evidence.x[evidence.ok])
+        )
 
     def restore(self, saved: bytes | None, optional: bool = False) -> Surrogate | None:
         parts = {"kernel": getattr(self.recipe, "kernel", None), "mean": getattr(self.recipe, "trend", None)}

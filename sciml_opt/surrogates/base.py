@@ -60,12 +60,20 @@ class Regressor(ABC):
     inputs: Array
     # What the user should know about how it was fitted.
     note = ""
+    # False where `std` is only a band from held-out errors.
+    has_variance = True
+    # Where it was chosen among several: each one's name, cross-validated RMSE and weight.
+    ranking: tuple[tuple[Any, ...], ...] = ()
 
     @abstractmethod
     def predict(self, u: Array) -> Array: ...
 
     @abstractmethod
     def std(self, u: Array) -> Array: ...
+
+    def observed_std(self, u: Array) -> Array:
+        """Of a new observation, noise included."""
+        return self.std(u)
 
     def quantiles(self, u: Array, scores: Array) -> Array:
         """(scores, points): the prediction moved by each number of standard deviations."""

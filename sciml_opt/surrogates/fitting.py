@@ -1,6 +1,7 @@
 """`fit`: from the user's arrays to a Surrogate."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,24 +11,36 @@ import torch
 from sciml_opt.arrays import Array, as_array, as_count, as_matrix
 from sciml_opt.errors import InputError, suggest
 from sciml_opt.progress import shown
+from sciml_opt.surrogates.auto import Auto
 from sciml_opt.surrogates.base import Recipe, Regressor, choose_device
 from sciml_opt.surrogates.chaos.pce import Chaos
 from sciml_opt.surrogates.chaos.pck import PCKriging
-from sciml_opt.surrogates.inputs import Column, encode
-from sciml_opt.surrogates.kriging.model import KrigingModel
+from sciml_opt.surrogates.classical.bases import Polynomial, RelevanceVectors, SupportVectors
+from sciml_opt.surrogates.classical.local import Neighbours, RadialBasis
+from sciml_opt.surrogates.classical.trees import Boosting, Forest
+from sciml_opt.surrogates.inputs import Column, encode, read_rows
 from sciml_opt.surrogates.kriging.recipe import Kriging
 from sciml_opt.surrogates.neural.recipe import Neural
-from sciml_opt.surrogates.surrogate import Surrogate
+from sciml_opt.surrogates.surrogate import Surrogate, sample_of
+from sciml_opt.tables.table import Table
 from sciml_opt.threads import threads_for
 
 MAX_INPUTS = 500
-AUTO = Kriging(trend="auto", additive="auto", warp="auto", separable=False)
+MAX_CATEGORIES = 100
 RECIPES: dict[str, Recipe] = {
-    "auto": AUTO,
+    "auto": Auto(),
     "kriging": Kriging(),
-    "pce": Chaos(),
     "pck": PCKriging(),
+    "pce": Chaos(),
     "neural": Neural(),
+    "polynomial": Polynomial(),
+    "rbf": RadialBasis(),
+    "svr": SupportVectors(),
+    "knn": Neighbours(),
+    "forest": Forest(),
+    "boosting": Boosting(),
+    "rvm": RelevanceVectors(),
+    "pc-gk-sbl": RelevanceVectors(polynomials=True),
 }
 
 
@@ -60,14 +73,22 @@ def fit(
     recipe, seed, where = recipe_for(surrogate), as_count(seed, "seed"), choose_device(device)
     if tune not in (None, "hyperband"):
         raise InputError(f"tune must be 'hyperband' or None, not {tune!r}.")
-    if tune and not isinstance(recipe, Kriging | Neural):
-        raise InputError("tune='hyperband' is for the surrogates 'kriging', 'pck' and 'neural'.")
-    recipe = replace(recipe, tune="hyperband") if tune and isinstance(recipe, Kriging) else recipe
-    x = as_matrix(X, "X", finite=True)
+    if tune and isinstance(recipe, Auto):
+        recipe = Auto(replace(recipe.kriging, tune="hyperband"))
+    elif tune and isinstance(recipe, Kriging):
+        recipe = replace(recipe, tune="hyperband")
+    elif tune and not isinstance(recipe, Neural):
+        raise InputError("tune='hyperband' is for the surrogates 'auto', 'kriging', 'pck' and 'neural'.")
+    if noise is not None and not isinstance(recipe, Auto | Kriging):
+        raise InputError(
+            "noise is for the surrogates 'auto', 'kriging' and 'pck', which can weigh rows by it."
+        )
+    x, names, categories = _inputs(X)
+    y, outputs = _outputs(y)
     targets = as_matrix(y, "y", rows=len(x)).copy()
     as_count(x.shape[1], "The number of columns in X", least=1, most=MAX_INPUTS)
     as_count(targets.shape[1], "The number of columns in y", least=1)
-    outputs = _names(y) or [f"y{k}" if targets.shape[1] > 1 else "y" for k in range(targets.shape[1])]
+    outputs = outputs or [f"y{k}" if targets.shape[1] > 1 else "y" for k in range(targets.shape[1])]
     variances = None if noise is None else _variances(noise, targets.shape)
 
     usable = np.isfinite(targets)
@@ -77,8 +98,12 @@ def fit(
                 f"Too few rows: {name} has {rows} with a finite value, and a fit needs at least 2."
             )
     seen = x[usable.any(axis=1)]
-    names: list[str | None] = [*_names(X)] or [None] * x.shape[1]
-    columns = tuple(map(Column, names, seen.min(axis=0).tolist(), seen.max(axis=0).tolist()))
+    columns = tuple(
+        Column(name, *((0, len(own) - 1) if own else ends), own)
+        for name, own, *ends in zip(
+            names, categories, seen.min(axis=0).tolist(), seen.max(axis=0).tolist(), strict=True
+        )
+    )
     u = encode(columns, x)
 
     models, notes = [], []
@@ -89,7 +114,9 @@ def fit(
         notes += _notes(name, models[-1], int((~rows).sum()))
     for note in notes:
         warnings.warn(note, stacklevel=2)
-    return Surrogate(columns, tuple(outputs), tuple(models), targets, np.ndim(y) == 1, tuple(notes))
+    return Surrogate(
+        columns, tuple(outputs), tuple(models), targets, np.ndim(y) == 1, tuple(notes), sample_of(seen)
+    )
 
 
 def _names(table: Any) -> list[str]:
@@ -110,8 +137,34 @@ def _variances(noise: Any, shape: tuple[int, ...]) -> Array:
 
 def _notes(name: str, model: Regressor, set_aside: int) -> list[str]:
     notes = [f"{set_aside} row(s) were set aside because {name} is NaN or infinite."] if set_aside else []
-    if isinstance(model, KrigingModel) and (clashes := int((model.data.counts > 1).sum())):
-        notes.append(
-            f"{clashes} repeated input(s) have different values of {name}; the difference is taken as noise."
-        )
     return [*notes, f"{name}: {model.note}"] if model.note else notes
+
+
+def _inputs(X: Any) -> tuple[Array, list[str | None], list[tuple[str, ...]]]:
+    """The rows as codes, and each column's name and categories."""
+    worded = (
+        any(kind.kind in "OUS" for kind in X.dtypes)
+        if hasattr(X, "columns") and hasattr(X, "dtypes")
+        else False
+    )
+    if not (worded or isinstance(X, Table | Mapping)):
+        x = as_matrix(X, "X", finite=True)
+        return x, [*_names(X)] or [None] * x.shape[1], [()] * x.shape[1]
+    table = X if isinstance(X, Table) else Table.of(X)
+    categories = [
+        () if table.is_numeric(name) else table.categories(name, MAX_CATEGORIES) for name in table.names
+    ]
+    return (
+        read_rows(
+            [Column(name, 0, 0, own) for name, own in zip(table.names, categories, strict=True)], table
+        ),
+        [*table.names],
+        categories,
+    )
+
+
+def _outputs(y: Any) -> tuple[Any, list[str]]:
+    if isinstance(y, Mapping):
+        columns = [as_array(column, f"y[{name!r}]") for name, column in y.items()]
+        return columns[0] if len(y) == 1 else as_array(columns, "y").T, [*map(str, y)]
+    return y, [y.name] if isinstance(getattr(y, "name", None), str) else _names(y)

@@ -1,60 +1,35 @@
 """The fitted surrogate that users hold: one model for each output, in their own units."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import gpytorch
 import numpy as np
 import torch
 
-from sciml_opt.arrays import Array
+from sciml_opt.arrays import Array, Mask
 from sciml_opt.errors import InputError
 from sciml_opt.files import write_whole
 from sciml_opt.surrogates import storage
 from sciml_opt.surrogates.base import SPREAD, Regressor, choose_device, mean_and_std
-from sciml_opt.surrogates.chaos.pce import ChaosModel
+from sciml_opt.surrogates.diagnostics import HeldOut, importance, outside
 from sciml_opt.surrogates.inputs import Column, encode, read_rows
-from sciml_opt.surrogates.kriging.large import LargeModel
-from sciml_opt.surrogates.kriging.model import KrigingModel
-from sciml_opt.surrogates.neural.model import NeuralModel
+from sciml_opt.surrogates.kinds import export_all, restore_all
 from sciml_opt.surrogates.onnx import onnx_bytes
 from sciml_opt.threads import threads_for
 
-_KINDS: dict[str, type[Regressor]] = {
-    model.kind: model for model in (KrigingModel, LargeModel, ChaosModel, NeuralModel)
-}
+if TYPE_CHECKING:
+    import pandas
+
 _BLOCK = 16_384
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """For each training row, y minus a prediction that did not see it. NaN for rows set aside."""
-
-    errors: Array
-    std: Array
-    y: Array = field(repr=False)
-
-    @property
-    def rmse(self) -> Array:
-        size = np.maximum(np.nanmax(np.abs(self.errors), axis=0), 1e-300)  # squares may overflow
-        return size * np.sqrt(np.nanmean((self.errors / size) ** 2, axis=0))
-
-    @property
-    def mse(self) -> Array:
-        return self.rmse**2
-
-    @property
-    def mae(self) -> Array:
-        return np.nanmean(np.abs(self.errors), axis=0)
-
-    @property
-    def r2(self) -> Array:
-        y = np.where(np.isnan(self.errors), np.nan, self.y)
-        spread = replace(self, errors=y - np.nanmean(y, axis=0)).rmse
-        return 1 - (self.rmse / np.where(spread > 0, spread, np.inf)) ** 2
+def sample_of(x: Array) -> Array:
+    """The training inputs that a surrogate keeps, to say what matters and what lies outside them."""
+    return x[:: len(x) // 5_000 + 1].copy()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,6 +41,15 @@ class Surrogate:
     y: Array
     flat: bool = False
     notes: tuple[str, ...] = ()
+    x: Array = field(default_factory=lambda: np.empty((0, 0)))
+
+    def __reduce__(self) -> Any:
+        """Between processes it travels in its saved form. A user's own kernel goes with it."""
+        parts = (
+            getattr(getattr(self.models[0], "structure", None), name, None) for name in ("kernel", "mean")
+        )
+        own = dict(zip(("kernel", "mean"), parts, strict=True))
+        return Surrogate.from_bytes, (self.to_bytes(), "The surrogate", choose_device("cpu"), own)
 
     def __repr__(self) -> str:
         models = "; ".join(f"{name}: {model}" for name, model in zip(self.outputs, self.models, strict=True))
@@ -91,6 +75,33 @@ class Surrogate:
                 rows = slice(start, start + _BLOCK)
                 mean[rows], std[rows] = mean_and_std(self.quantiles(x[rows], SPREAD))
         return self._shaped(mean), self._shaped(std)
+
+    def columns_for(self, X: Any) -> dict[str, Any]:
+        """Each output's prediction and standard deviation by name, and `outside`."""
+        mean, std = (values.reshape(-1, len(self.models)) for values in self.predict(X, return_std=True))
+        pairs = [{name: mean[:, k], f"{name}_std": std[:, k]} for k, name in enumerate(self.outputs)]
+        return {name: values for pair in pairs for name, values in pair.items()} | {
+            "outside": self.outside(X)
+        }
+
+    def predict_frame(self, X: Any) -> "pandas.DataFrame":
+        """`columns_for` as a data frame, with X's index if it has one."""
+        import pandas
+
+        return pandas.DataFrame(self.columns_for(X), X.index if isinstance(X, pandas.DataFrame) else None)
+
+    def outside(self, X: Any) -> Mask:
+        """The rows at which a prediction extrapolates: past an input's range, or off the data's correlations."""
+        x = read_rows(self.columns, X)
+        lower, upper = np.array([(column.lower, column.upper) for column in self.columns]).T
+        slack = 1e-9 * np.maximum(-lower, upper)
+        beyond = ((x < lower - slack) | (x > upper + slack)).any(axis=1)
+        return beyond | outside(encode(self.columns, x), encode(self.columns, self.x))
+
+    def importance(self) -> Mapping[str, Array]:
+        """For each input, its share of the change in the predictions when inputs are shuffled one at a time."""
+        names = [column.name or f"x{j}" for j, column in enumerate(self.columns)]
+        return importance(lambda x: self._shaped(self.mean(x)), self.x, names)
 
     def _shaped(self, values: Array) -> Array:
         return values[:, 0] if self.flat else values
@@ -141,11 +152,8 @@ class Surrogate:
         _write(path, onnx_bytes(self.columns, models, scale))
 
     def to_bytes(self) -> bytes:
-        tensors, models = {"y": torch.tensor(self.y)}, []
-        for k, model in enumerate(self.models):
-            settings, own = model.export()
-            models.append({"kind": model.kind, "settings": settings})
-            tensors |= {f"{k}.{name}": tensor for name, tensor in own.items()}
+        models, tensors = export_all(self.models)
+        tensors |= {"x": torch.tensor(self.x), "y": torch.tensor(self.y)}
         columns = [asdict(column) for column in self.columns]
         header = {"columns": columns, "outputs": self.outputs, "flat": self.flat, "notes": self.notes}
         return storage.pack(header | {"models": models}, tensors)
@@ -155,15 +163,10 @@ class Surrogate:
         cls, content: bytes, source: str, device: torch.device, modules: dict[str, gpytorch.Module | None]
     ) -> Self:
         header, tensors = storage.unpack(content, source)
-        models = []
-        for k, entry in enumerate(header["models"]):
-            if entry["kind"] not in _KINDS:
-                raise InputError(f"{source} holds a {entry['kind']!r} model, which needs a newer sciml_opt.")
-            own = {name.removeprefix(f"{k}."): t for name, t in tensors.items() if name.startswith(f"{k}.")}
-            models.append(_KINDS[entry["kind"]].restore(entry["settings"], own, device, modules))
+        models = restore_all(header["models"], tensors, device, modules)
         columns = tuple(Column(**column) for column in header["columns"])
         y, notes = tensors["y"].numpy(), tuple(header["notes"])
-        return cls(columns, tuple(header["outputs"]), tuple(models), y, header["flat"], notes)
+        return cls(columns, tuple(header["outputs"]), models, y, header["flat"], notes, tensors["x"].numpy())
 
 
 def _write(path: str | PathLike[str], content: bytes) -> None:

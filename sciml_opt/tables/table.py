@@ -1,7 +1,7 @@
 """A table of named columns, from a file or from Python, whose cells are read as what they are asked to be."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -168,6 +168,22 @@ class Table:
     def resolutions(self, name: str) -> Array:
         mark = self._mark(name)
         return np.array([cells.resolution(text, mark) for text in self.texts(name)])
+
+    def categories(self, name: str, most: int) -> tuple[str, ...]:
+        """The column's distinct texts. Those that differ only in case or spacing are one."""
+        if "" in (texts := self.texts(name)):
+            raise InputError(f"{self.place(texts.index(''))}: {name} is empty.")
+        found = sorted({key(text): text for text in reversed(texts)}.values())
+        if len(found) > most:
+            raise InputError(
+                f"{name!r} has {len(found)} different texts, past the limit of {most} categories. Ignore that column."
+            )
+        return tuple(found)
+
+    def only(self, names: Sequence[str]) -> Self:
+        chosen = replace(self, columns={name: self.columns[name] for name in names})
+        vars(chosen)["_marks"] = self._marks
+        return chosen
 
     def choices(self, name: str, known: Sequence[str]) -> Array:
         """Each cell's position among the known categories, or NaN. A spreadsheet may have changed its case, or kept

@@ -1,5 +1,7 @@
 """The deterministic study, as the loop sees it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sciml_opt.arrays import Array
@@ -50,6 +52,7 @@ class Plain(Strategy):
         if surrogate is None:
             return FrozenFront.without_surrogate(evidence, settings.tolerance)
         survey = Survey.take(self.domain, evidence, surrogate, settings.tolerance, _FINAL_SWARM, start, rng)
+        survey = replace(survey, proposing=not schedule.spent and self.study.model is None)
         return FrozenFront.of(
             survey, evidence, settings.coverage, schedule.error, schedule.allowance, ample, rng
         )

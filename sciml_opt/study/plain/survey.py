@@ -74,6 +74,8 @@ class Survey:
     front: Designs
     # The swarm's distinct, feasible, near-optimal points that have not been evaluated.
     population: Array
+    # Whether a single best design may be a predicted one, because there is no model to evaluate it.
+    proposing: bool = False
 
     @classmethod
     def take(
@@ -137,7 +139,7 @@ class Survey:
 
     def designs(self, evidence: Evidence, most: int) -> Designs:
         """What the study would return: a well-spread front, or the best design that has been evaluated."""
-        if len(evidence.problem.objectives) == 1:
+        if len(evidence.problem.objectives) == 1 and not self.proposing:
             return best_evaluated(evidence, self.yardstick)
         return self.front[
             spread(objectives(evidence, self.front), most, np.where(self.front.verified, 1.5, 1))

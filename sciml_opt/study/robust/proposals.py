@@ -243,13 +243,14 @@ class Song(_Refining):
 
     It stops once it has solved the problem more than `_SOLVES` times, the draws' mean ratio of standard deviation
     to prediction is under `_ERROR`, and the optimum has moved by under `_MOVE` of each range. The paper gives no
-    values for these.
+    values for these. `rlge` swaps in a reconstruction of Liu et al.'s learning function: the distance from the
+    nearest call, in standard deviations of the inputs, times a normal density round the optimum.
     """
 
     _SOLVES, _ERROR, _MOVE = 10, 0.01, 0.005
     decisive = True
 
-    def __init__(self, survey: Survey, earlier: Array, rng: np.random.Generator) -> None:
+    def __init__(self, survey: Survey, earlier: Array, rng: np.random.Generator, rlge: bool) -> None:
         super().__init__(survey)
         uncertainty, domain = survey.uncertainty, survey.domain
         self.start = survey.best if self.feasible else survey.seen[:1]
@@ -262,6 +263,13 @@ class Song(_Refining):
             * (high - low)
             / (np.ptp(survey.surrogate.y, axis=0) + 1e-300)
         )
+        if rlge:
+            from scipy.spatial import KDTree
+
+            u = domain.unit(self.x)
+            size = np.where(u.std(axis=0) > 1e-12, u.std(axis=0), 1)
+            gaps = KDTree(domain.unit(self.evidence.x) / size).query(u / size)[0]
+            self.learning = (gaps * np.exp(-squared * (kind != "box") / 2))[:, None]
         error = np.mean((high - low) / 2 / (np.abs(mean) + 1e-300), axis=0).max()
         moved = np.abs(domain.unit(self.start) - domain.unit(earlier[:1])).max() if len(earlier) else np.inf
         solves = np.sum(self.evidence.roles == "improve") + 1

@@ -18,12 +18,15 @@ from sciml_opt.study.robust.survey import Survey
 from sciml_opt.study.robust.trial import EXTRA
 from sciml_opt.study.schedule import Schedule
 from sciml_opt.study.strategy import Step, Strategy
+from sciml_opt.surrogates.auto import STRUCTURED
 from sciml_opt.surrogates.base import Recipe
-from sciml_opt.surrogates.fitting import AUTO, recipe_for
+from sciml_opt.surrogates.fitting import recipe_for
 from sciml_opt.surrogates.surrogate import Surrogate
 
 # Evaluations of the surrogate, for each objective, in the swarm that a result is frozen from.
 _FINAL_SWARM = 6_000
+# The published criteria, and the surrogate that each was published with.
+_PUBLISHED = {"song": "pck", "rlge": "pc-gk-sbl"}
 
 
 class Robust(Strategy):
@@ -31,24 +34,29 @@ class Robust(Strategy):
 
     def __init__(self, study: Study) -> None:
         super().__init__(study)
-        self.uncertainty, self.song = Uncertainty(study.problem), study.run.criterion == "song"
+        self.uncertainty, self.song = Uncertainty(study.problem), study.run.criterion in _PUBLISHED
 
     def recipe(self) -> Recipe:
         if self.study.run.surrogate != "auto":
             return super().recipe()
-        return recipe_for("pck") if self.song else replace(AUTO, separable=True)
+        return (
+            recipe_for(_PUBLISHED[self.study.run.criterion])
+            if self.song
+            else replace(STRUCTURED, separable=True)
+        )
 
     @cached_property
     def anywhere(self) -> Array:
         return self.domain.candidates(2_000, np.random.default_rng(self.study.run.seed))[:4_000]
 
     def fill(self, n: int, existing: Array, rng: np.random.Generator) -> Array:
-        """Space-filling designs, each under a scenario that is spread half as wide again as the real ones."""
-        uncertainty, boxed = self.uncertainty, len(self.uncertainty.boxed)
         x = self.domain.fill(n, existing[:0], rng)
-        if not len(x):
-            return x
-        x, space = np.resize(x, (n, x.shape[1])), self.domain.space
+        return self.called(np.resize(x, (n, x.shape[1])), existing, rng) if len(x) else x
+
+    def called(self, designs: Array, existing: Array, rng: np.random.Generator) -> Array:
+        """Each design under a scenario, from a spread half as wide again as the real ones."""
+        uncertainty, boxed, n = self.uncertainty, len(self.uncertainty.boxed), len(designs)
+        x, space = designs, self.domain.space
         u = unit_hypercube(n, np.empty((0, boxed + len(uncertainty.random))), rng)
         # A continuous design's own scatter only stretches its range, which keeps its values evenly spread.
         places = uncertainty.boxed + uncertainty.random
@@ -102,7 +110,11 @@ class Robust(Strategy):
         survey = self._survey(
             evidence, surrogate, schedule, start, 1_000 + 500 * len(self.problem.objectives), rng
         )
-        return Song(survey, start, rng) if self.song else Proposer(survey, self.anywhere, rng)
+        return (
+            Song(survey, start, rng, self.study.run.criterion == "rlge")
+            if self.song
+            else Proposer(survey, self.anywhere, rng)
+        )
 
     def freeze(
         self,

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -22,6 +22,9 @@ class Selection:
 
     powers: Index
     error: float
+    # The basis that they came from.
+    degree: int = 1
+    norm: float = 1.0
 
 
 def hyperbolic(varied: Index, dims: int, degree: int, norm: float, most: int) -> Index | None:
@@ -68,22 +71,29 @@ def _regress(u: Array, y: Array, powers: Index) -> Selection:
     return Selection(powers[order[:size]], error)
 
 
-def select(u: Array, y: Array, degree: int | None = None) -> Selection:
-    """Raise the degree, up to the given one, until the error stops falling. Sparser bases reach higher."""
+def select(u: Array, y: Array, degree: int = MAX_DEGREE, norm: float | None = None) -> Selection:
+    """Raise the degree, up to the given one, until the error stops falling. Sparser bases reach higher.
+
+    With a `norm`, only that basis is tried, at the highest degree that fits.
+    """
     varied, dims = np.flatnonzero(np.ptp(u, axis=0) > 0), u.shape[1]
     best = Selection(np.zeros((1, dims), dtype=np.intp), math.inf)
     if not len(varied) or np.ptp(y) <= 1e-14 * np.abs(y).max():
         return best
     y, most, tried = (y - y.mean()) / y.std(), max(min(_CANDIDATES, _ENTRIES // len(y)), dims + 1), set()
-    for norm in (1.0, 0.7, 0.45):
+    for q in (norm,) if norm else (1.0, 0.7, 0.45):
         record, stale = math.inf, 0
-        for top in range(1, (degree or MAX_DEGREE) + 1):
-            powers = hyperbolic(varied, dims, top, norm, most)
+        for top in range(degree, 0, -1) if norm else range(1, degree + 1):
+            powers = hyperbolic(varied, dims, top, q, most)
+            if norm and powers is None:
+                continue
             if powers is None or stale == 3 or best.error < 1e-20:
                 break
             if (key := powers.tobytes()) not in tried:
                 tried.add(key)
-                found = _regress(u, y, powers)
+                found = replace(_regress(u, y, powers), degree=top, norm=q)
+                if norm:
+                    return found
                 record, stale = (found.error, 0) if found.error < 0.95 * record else (record, stale + 1)
                 best = found if found.error < 0.95 * best.error else best
     return best

@@ -85,18 +85,21 @@ class LargeModel(Regressor):
         return pilot.output(torch.cat(z))
 
     @torch.no_grad()
-    def quantiles(self, u: Array, scores: Array) -> Array:
+    def quantiles(self, u: Array, scores: Array, noise: float = 0.0) -> Array:
         if self.gp is None:
-            return self.pilot.quantiles(u, scores)
+            return self.pilot.quantiles(u, scores, noise)
         pilot, found = self.pilot, []
         for block in torch.tensor(u, device=pilot.device).split(_BLOCK):
             belief = self.gp(pilot.warped(block))
             left = belief.lazy_covariance_matrix.diagonal().clamp_min(0)
-            found.append(pilot.moved(pilot.prior_mean(block) + belief.mean, left, scores))
+            found.append(pilot.moved(pilot.prior_mean(block) + belief.mean, left + noise, scores))
         return np.hstack(found)
 
     def std(self, u: Array) -> Array:
         return mean_and_std(self.quantiles(u, SPREAD))[1]
+
+    def observed_std(self, u: Array) -> Array:
+        return mean_and_std(self.quantiles(u, SPREAD, self.pilot.nugget))[1]
 
     def held_out(self) -> tuple[Array, Array]:
         """NaN for all but the rows that judged between the two models."""
@@ -177,9 +180,10 @@ def fit_large(
         float(np.sqrt(np.mean(((model.predict(u) - truth) / data.span) ** 2))) * data.span for model in rivals
     ]
     best, held_out = rivals[np.argmin(errors)], np.full((2, len(data.v)), np.nan)
-    held_out[:, judges] = best.predict(u), best.std(u)
+    held_out[:, judges] = best.predict(u), best.observed_std(u)
     note = (
         f"{len(data.v):,} rows are too many for exact Kriging. On {len(judges):,} held-out rows, the variational GP "
-        f"has an RMSE of {errors[0]:.3g}, and exact Kriging on {len(rivals[1].inputs):,} rows has {errors[1]:.3g}. The better is kept."
+        f"has an RMSE of {errors[0]:.3g}, and exact Kriging on {len(rivals[1].inputs):,} rows "
+        f"has {errors[1]:.3g}. The better is kept."
     )
     return LargeModel(best.pilot, best.tensors | {"held_out": torch.tensor(held_out[:, rows])}, note)

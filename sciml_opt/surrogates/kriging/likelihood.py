@@ -36,12 +36,11 @@ class Factor:
     weights: Tensor
     misfit: float
 
-    def held_out_precision(self) -> Tensor:
-        """Dubrule's closed form: a row's leave-one-out residual is its weight over this, and its variance
-        is the process variance over this. It refits the trend, but not the kernel's parameters."""
+    def precision(self) -> Tensor:
+        """Dubrule's closed form: the residuals of rows that are left out are their weights solved with their block
+        of this. It refits the trend, but not the kernel's parameters."""
         solved = torch.linalg.solve_triangular(self.lower.T, self.white_basis, upper=True)
-        trend = ((solved @ self.trend_covariance) * solved).sum(1)
-        return (torch.cholesky_inverse(self.lower).diagonal() - trend).clamp_min(1e-30)
+        return torch.cholesky_inverse(self.lower).addmm_(solved @ self.trend_covariance, solved.T, alpha=-1)
 
 
 def solve(matrix: Tensor, basis: Tensor, z: Tensor) -> Factor | None:
@@ -143,7 +142,7 @@ class Likelihood:
         at = self.evaluate(values)
         if at is None:
             return math.inf
-        guess = at.z - at.factor.weights / at.factor.held_out_precision()
+        guess = at.z - at.factor.weights / at.factor.precision().diagonal().clamp_min(1e-30)
         guess = guess if self.mean is None else guess + self.mean(self.u)
         guess = Warp(self.tensor(values["output_warp"])).undo(guess) if "output_warp" in values else guess
         return float((guess - self.v).abs().mean())

@@ -40,6 +40,10 @@ class KrigingModel(Regressor):
         """`rows` maps the given rows to `data`'s; `searched` is how many there were at the last full search."""
         self.data, self.rows, self.structure, self.values = data, rows, structure, values
         self.searched, self.device, self.inputs = searched, device, data.u
+        if clashes := int((data.counts > 1).sum()):
+            self.note = (
+                f"{clashes} repeated input(s) have different values; the difference is taken as noise."
+            )
         likelihood = Likelihood(data, structure, device)
         attempts = (
             likelihood.evaluate(values, jitter, final=True) for jitter in (0, *np.logspace(-12, -2, 6))
@@ -109,25 +113,46 @@ class KrigingModel(Regressor):
         return mean
 
     @torch.no_grad()
-    def quantiles(self, u: Array, scores: Array) -> Array:
+    def quantiles(self, u: Array, scores: Array, noise: float = 0.0) -> Array:
         found = np.empty((len(scores), len(u)))
         for rows, block in self._blocks(u):
             points = self.warped(block)
             cross = self.kernel.forward(points, self.u)
             left = self.whiten(block, points, cross)[2]
-            found[:, rows] = self.moved(self._latent(block, cross), left, scores)
+            found[:, rows] = self.moved(self._latent(block, cross), left + noise, scores)
         return found
 
     def std(self, u: Array) -> Array:
         return mean_and_std(self.quantiles(u, SPREAD))[1]
 
-    @torch.no_grad()
-    def held_out(self) -> tuple[Array, Array]:
-        precision = self.factor.held_out_precision()
-        z = self.z - self.factor.weights / precision
+    def observed_std(self, u: Array) -> Array:
+        return mean_and_std(self.quantiles(u, SPREAD, self.nugget))[1]
+
+    def _unseen(self, errors: Tensor, variances: Tensor) -> tuple[Array, Array]:
+        z = self.z - errors
         if self.mean is not None:
             z = z + self.mean(torch.as_tensor(self.data.u, device=self.device))
-        return mean_and_std(self.moved(z, 1 / precision, SPREAD)[:, self.rows])
+        # A row varies more than the mean of its repeats.
+        variances = variances + self.nugget * (1 - 1 / z.new_tensor(self.data.counts))
+        return mean_and_std(self.moved(z, variances, SPREAD)[:, self.rows])
+
+    @torch.no_grad()
+    def held_out(self) -> tuple[Array, Array]:
+        precision = self.factor.precision().diagonal().clamp_min(1e-30)
+        return self._unseen(self.factor.weights / precision, 1 / precision)
+
+    @torch.no_grad()
+    def cross_validated(self, parts: list[Index]) -> tuple[Array, Array]:
+        """Like `held_out`, with each part of the given rows left out whole. NaN for rows in no part."""
+        precision, (errors, variances) = self.factor.precision(), self.z.new_full((2, len(self.z)), math.nan)
+        for part in parts:
+            rows = torch.as_tensor(np.unique(self.rows[part]), device=self.device)
+            covariance = torch.linalg.pinv(precision[rows][:, rows], hermitian=True, rtol=1e-15)
+            errors[rows], variances[rows] = (
+                covariance @ self.factor.weights[rows],
+                covariance.diagonal().abs(),
+            )
+        return self._unseen(errors, variances)
 
     def expansion(self) -> Expansion | None:
         found = self.kernel.factors(self.u, self.factor.weights)

@@ -1,0 +1,1 @@
+"""Surrogates on scikit-learn and SciPy, tuned by cross-validation and stored as plain arrays."""

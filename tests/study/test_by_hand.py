@@ -1,0 +1,105 @@
+"""ask and tell, earlier runs, status, and certifying designs from elsewhere."""
+
+import numpy as np
+import pytest
+
+import sciml_opt as so
+from sciml_opt.tables.writing import to_csv
+
+GRID = so.latin_hypercube(25, [(0, 1)] * 2)
+
+
+def bowl(x1, x2):
+    return {"y": (x1 - 0.3) ** 2 + (x2 - 0.6) ** 2, "z": x1 + x2}
+
+
+def table(x):
+    return {"x1": x[:, 0], "x2": x[:, 1]} | bowl(*x.T)
+
+
+def test_rows_come_back_late_shuffled_rounded_or_not_at_all(tmp_path, square):
+    study, rng, late, asked = square(None, minimize="y", budget=170), np.random.default_rng(0), [], set()
+    while points := so.ask(study, tmp_path, 12):
+        asked |= {tuple(point.values()) for point in points}
+        rows = [
+            {k.upper(): f"{v:.6g}" for k, v in (p | bowl(**p)).items()} for p in points if rng.random() > 0.1
+        ]
+        so.tell(study, [*rng.permutation(late + rows[2:])], tmp_path)
+        late = rows[:2]
+    result = so.result(tmp_path)
+    assert result.certificate.passed and result.calls.total == len(result.history) == len(asked) <= 170
+    assert result.designs[0].objectives["y"] < 1e-5 and (tmp_path / "report.html").exists()
+
+
+def test_telling_twice_clashing_failing_and_unasked_rows(tmp_path):
+    study = so.Study(None, {"x": {"bounds": [0, 1]}, "c": {"values": ["=A1", "b"]}}, minimize="y", budget=20)
+    points = so.ask(study, tmp_path, 3) + so.ask(study, tmp_path, 1)
+    file = tmp_path / "runs.csv"
+    file.write_text(
+        to_csv(["x", "c", "y"], [[*p.values(), y] for p, y in zip(points, (1, 2, ""), strict=False)])
+    )
+    assert "\n=" not in file.read_text().replace(",", "\n")
+    assert vars(so.tell(study, file, tmp_path)) == {"answered": 3, "repeated": 0, "unasked": 0, "waiting": 1}
+    assert so.tell(study, file, tmp_path).repeated == 3
+    with pytest.raises(so.InputError, match="row 1 has other outputs"):
+        so.tell(study, [points[3] | {"y": 0}, points[0] | {"y": 9}], tmp_path)
+    with pytest.raises(so.InputError, match="x = 7"):
+        so.tell(study, [{"x": 7, "c": "b", "y": 0}], tmp_path)
+    assert so.tell(study, [{"x": 0.123456, "c": "B", "y": 0.5}], tmp_path).unasked == 1
+    status = so.status(tmp_path)
+    assert (status.finished, status.earlier, status.running, sum(status.failures.values())) == (
+        3,
+        1,
+        False,
+        1,
+    )
+    assert status.best["y"].variables == {"x": 0.123456, "c": "b"} and "3 of a budget of 20" in str(status)
+
+
+def test_earlier_runs_cost_no_budget_and_are_not_repeated(tmp_path, square, logged):
+    model, data = logged(bowl), table(np.vstack([GRID, [2, 2]]))
+    for _ in range(2):
+        result = so.run(square(model, minimize="y", budget=4, data=data), tmp_path)
+        assert result.calls.total == len(model.calls) == 4 and len(result.history) == 29
+    assert result.designs[0].objectives["y"] < 1e-6
+
+
+def test_a_table_alone_proposes_a_design_and_the_runs_that_certify_it(tmp_path, square):
+    study = square(None, minimize="y", budget=200, data=table(GRID))
+    first = so.run(study, tmp_path)
+    assert first.designs[0].variables == pytest.approx({"x1": 0.3, "x2": 0.6}, abs=1e-3)
+    assert not first.ok and not first.designs[0].verified and "next_runs.csv" in first.certificate.advice
+    so.tell(study, [run | bowl(**run) for run in first.next_runs], tmp_path)
+    result = so.result(tmp_path)
+    assert (
+        result.certificate.passed and result.designs[0].verified and not (tmp_path / "next_runs.csv").exists()
+    )
+
+
+@pytest.mark.parametrize(("bias", "verdict"), [(0, "passed"), (0.1, "failed")])
+def test_a_saved_surrogate_is_tested_on_a_table_of_designs(tmp_path, square, bias, verdict):
+    so.fit(GRID, bowl(*GRID.T)["y"] + bias).save(tmp_path / "m")
+    designs = dict(zip(("x1", "x2"), so.latin_hypercube(200, [(0, 1)] * 2, seed=1).T, strict=True))
+    result = so.certify_designs(
+        square(bowl, minimize="y", budget=99), designs, tmp_path / "out", surrogate=tmp_path / "m"
+    )
+    assert result.certificate.verdict == verdict and (result.calls.search, result.calls.certificate) == (
+        0,
+        70,
+    )
+
+
+@pytest.mark.parametrize(
+    ("row", "ok"), [((0.3, 0.4, 0.04), True), ((0.3, 0.4, 0.03), False), ((0.3, 0.6, 0), False)]
+)
+def test_another_tool_s_optimum_must_be_true_and_feasible(tmp_path, square, row, ok):
+    study = square(bowl, minimize="y", subject_to="z <= 0.8", budget=9)
+    result = so.certify_designs(study, [dict(zip(("x1", "x2", "y"), row, strict=True))], tmp_path)
+    assert result.ok == ok and result.calls.total == 1
+
+
+def test_another_tool_s_robust_optimum(tmp_path):
+    variables = {"x": {"bounds": [0, 2], "scatter": {"dist": "normal", "std": 0.1}}}
+    study = so.Study(lambda x: {"y": x * x}, variables, minimize="mean(y)", budget=200)
+    assert so.certify_designs(study, [{"x": 1, "mean(y)": 1.01}], tmp_path).ok
+    assert so.certify_designs(study, [{"x": 1, "mean(y)": 0.9}], tmp_path).certificate.verdict == "failed"
