@@ -10,14 +10,17 @@ if TYPE_CHECKING:
     from sciml_opt.api import run as run
     from sciml_opt.api import sample as sample
     from sciml_opt.api import tell as tell
+    from sciml_opt.api import write_report as write_report
     from sciml_opt.certification.certificate import Certificate as Certificate
     from sciml_opt.certification.certificate import Verdict as Verdict
     from sciml_opt.certification.standalone import certify as certify
     from sciml_opt.certification.standalone import rb_test as rb_test
     from sciml_opt.errors import InputError as InputError
     from sciml_opt.errors import RunError as RunError
+    from sciml_opt.infill.candidates import Candidates as Candidates
     from sciml_opt.optimizers.optimize import optimize as optimize
     from sciml_opt.problem.study import Study as Study
+    from sciml_opt.report.plots import plot as plot
     from sciml_opt.report.status import status as status
     from sciml_opt.robustness.moments import moments as moments
     from sciml_opt.robustness.moments import sobol_indices as sobol_indices
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     from sciml_opt.surrogates.estimator import SurrogateRegressor as SurrogateRegressor
     from sciml_opt.surrogates.fitting import fit as fit
     from sciml_opt.surrogates.kriging.recipe import Kriging as Kriging
+    from sciml_opt.surrogates.kriging.stochastic import StochasticKriging as StochasticKriging
     from sciml_opt.surrogates.neural.recipe import Neural as Neural
     from sciml_opt.surrogates.surrogate import Surrogate as Surrogate
     from sciml_opt.surrogates.surrogate import load as load
@@ -40,6 +44,8 @@ _HOMES = {
     "ask": "api",
     "tell": "api",
     "result": "api",
+    "write_report": "api",
+    "plot": "report.plots",
     "certify_designs": "api",
     "status": "report.status",
     "Certificate": "certification.certificate",
@@ -58,6 +64,8 @@ _HOMES = {
     "PCKriging": "surrogates.chaos.pck",
     "fit": "surrogates.fitting",
     "Kriging": "surrogates.kriging.recipe",
+    "StochasticKriging": "surrogates.kriging.stochastic",
+    "Candidates": "infill.candidates",
     "Neural": "surrogates.neural.recipe",
     "Surrogate": "surrogates.surrogate",
     "load": "surrogates.surrogate",

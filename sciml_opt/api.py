@@ -11,6 +11,7 @@ from sciml_opt.arrays import as_count
 from sciml_opt.errors import InputError
 from sciml_opt.evaluation.journal import Call, Journal
 from sciml_opt.evaluation.workers import load_model, started
+from sciml_opt.files import write_whole
 from sciml_opt.problem.schema import MAX_BUDGET
 from sciml_opt.problem.study import Study
 from sciml_opt.problem.variables import Value
@@ -146,6 +147,15 @@ def result(out: Folder = "out") -> Result:
         if not (journal.get("progress") or {}).get("stopped"):
             raise InputError(f"The study in {out} has no result yet. `sciml-opt status` shows how far it is.")
         return _loop(Study.from_record(journal.get("stated")), journal).result()
+
+
+def write_report(out: Folder = "out") -> Path:
+    """Build report.html again from the journal in an output folder."""
+    found, path = result(out), Path(out) / "report.html"
+    from sciml_opt.report.page import report_html
+
+    write_whole(path, report_html(found))
+    return path
 
 
 def certify_designs(

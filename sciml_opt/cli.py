@@ -175,6 +175,23 @@ def status(
 
 
 @app.command()
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The study's output folder.")] = _OUT,
+) -> None:
+    """Build report.html again from the journal. No call is made."""
+    with _exit_status():
+        typer.echo(f"Report: {so.write_report(folder)}")
+
+
+@app.command()
+def schema() -> None:
+    """Print the study file's JSON Schema, for an editor to check and complete it with."""
+    from sciml_opt.report.json_schema import study_schema
+
+    typer.echo(study_schema(), nl=False)
+
+
+@app.command()
 def certify(
     study: StudyPath,
     table: TablePath,

@@ -153,8 +153,29 @@ class Certificate:
         return f"{self.verdict.capitalize()}. {self.statement}"
 
     @property
+    def _on_means(self) -> str:
+        """The claim of a noisy study, which has intervals and no population."""
+        designs = len(np.unique(self.x, axis=0))
+        place = "the returned design" if designs == 1 else f"each of the {designs} replicated designs"
+        if self.passed:
+            return (
+                f"With {percent(self.confidence)} confidence, from {len(self.x)} fresh calls, the mean response at {place} is "
+                "within tolerance of the prediction and meets every constraint."
+            )
+        if unmet := [interval for interval in self.intervals if interval.verdict != Verdict.PASSED]:
+            return f"From {len(self.x)} fresh calls, {unmet[0]}, which does not confirm the prediction."
+        return f"{len(self.x)} fresh calls are too few to confirm the prediction."
+
+    @property
     def statement(self) -> str:
-        """What was shown, in plain words, and what to do next."""
+        """What was shown, and what to do next."""
+        return f"{self.finding} {self.advice}".strip()
+
+    @property
+    def finding(self) -> str:
+        """What was shown, in plain words."""
+        if self.intervals and not self.sets:
+            return self._on_means
         sure, share = f"With {percent(self.confidence)} confidence", percent(self.coverage)
         claim = "the rigorous model is within tolerance of the surrogate on"
         sets = " and of the ".join(name for name, finding in self.sets.items() if finding.size)
@@ -178,7 +199,7 @@ class Certificate:
             text += (
                 " Over its interval, each objective is close to its reported value and each constraint holds."
             )
-        return f"{text} {self.advice}".strip()
+        return text
 
 
 def per_output(values: Array) -> Any:

@@ -78,6 +78,7 @@ class Belief:
     band: Array
     aim: Array
     failures: FailureMap | None
+    noisy: bool = False
 
     def outputs(self, x: Array) -> tuple[Array, Array]:
         """Predictions and their standard deviations."""
@@ -93,6 +94,10 @@ class Belief:
 
     def at(self, x: Array, spread: set[int] | None = None) -> Outlook:
         """`spread` limits the work to the uncertainty of those outputs."""
+        return self.at_with_std(x, spread)[0]
+
+    def at_with_std(self, x: Array, spread: set[int] | None = None) -> tuple[Outlook, Array]:
+        """With the outputs' standard deviations, which come at no cost."""
         problem, m, count = self.problem, len(self.problem.objectives), len(self.problem.outputs)
         moving = list(range(count) if spread is None else spread)
         levels = np.concatenate([[0], -_LEVELS, _LEVELS])
@@ -108,7 +113,7 @@ class Belief:
                 squares[0] += np.minimum(change.min(axis=0), 0) ** 2
                 squares[1] += np.maximum(change.max(axis=0), 0) ** 2
         value[:, m:] = np.where(problem.equalities, np.abs(value[:, m:]) - self.aim, value[:, m:])
-        return Outlook(value, self.clearance(x), m, *np.sqrt(squares))
+        return Outlook(value, self.clearance(x), m, *np.sqrt(squares)), (y[1 + len(_LEVELS)] - y[1]) / 2
 
     def clearance(self, x: Array) -> Array:
         if self.failures is None:

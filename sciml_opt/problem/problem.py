@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
@@ -24,6 +25,7 @@ from sciml_opt.problem.schema import GoalTable
 from sciml_opt.problem.variables import Value, Variable, parse_variable
 
 MAX_VARIABLES, MAX_OBJECTIVES, MAX_OUTPUTS = 100, 10, 100
+_MEAN = re.compile(r"\bmean\s*\(\s*(\w+)\s*\)")
 _T = TypeVar("_T")
 
 
@@ -89,7 +91,11 @@ class Problem:
 
         def each(key: str, parse: Callable[[str, frozenset[str]], _T]) -> list[tuple[str, _T]]:
             try:
-                return [(text, parse(text, names)) for text in getattr(goal, key)]
+                # Under noise an output stands for its mean, so mean(y) is y.
+                return [
+                    (text, parse(_MEAN.sub(r"\1", text) if noisy else text, names))
+                    for text in getattr(goal, key)
+                ]
             except InputError as error:
                 raise InputError(f"goal.{key}: {error}") from None
 
@@ -105,6 +111,11 @@ class Problem:
         used = [(term.text, term.leaves) for term in terms]
         _check_goal(objectives, used, variables)
         outputs = tuple(dict.fromkeys(name for _, some in used for name in some if name not in names))
+        for term in (term for term in terms if noisy and term.statistics):
+            raise InputError(
+                f"goal: {term.text!r}: in a noisy study each output stands for its mean, and mean() takes one output. "
+                "Let the model return any other quantity whose mean you want."
+            )
         statistics = check_statistics(terms, variables)
         if not outputs:
             raise InputError("goal uses no output of the model. Give outputs other names than the variables.")
@@ -175,6 +186,34 @@ class Problem:
         parts = [unfavourable(o.minimised, o.expression.names) for o in self.objectives]
         parts += [unfavourable(c.residual, c.names) for c in self.constraints]
         return np.stack(np.broadcast_arrays(*parts, x[..., 0], y[..., 0])[:-2], axis=-1)
+
+    def term_range(self, x: Array, values: Array, low: Array, high: Array) -> tuple[Array, Array]:
+        """The lowest and highest of each term (designs, terms), over the corners of the quantities' intervals."""
+        names = [o.expression.names for o in self.objectives] + [c.names for c in self.constraints]
+        owner = np.array([s.name for s in self.statistics for _ in s.columns] or self.outputs)
+        least = np.where(np.char.startswith(owner, "std("), 0, -np.inf)
+        found = []
+        for t, some in enumerate(names):
+            own = np.reshape(
+                [owner == name for name in dict.fromkeys(some) if name in owner], (-1, len(owner))
+            )
+            if len(own) > 10:  # too many corners, so the two that the slopes point to stand for them
+                slopes = self.terms(x, values + own[:, None] * high)[..., t] - self.terms(x, values)[:, t]
+                corners = np.vstack([np.sign(slopes.T), -np.sign(slopes.T)])
+            else:
+                corners = np.array(list(itertools.product((-1, 1), repeat=len(own))))
+            # Both ends of a worst case move together, and then apart.
+            apart = np.where(np.char.startswith(self.quantities, "lowest("), -1, 1)
+            signs = np.vstack([0 * apart, corners @ own, corners @ own * apart])[:, None]
+            with np.errstate(invalid="ignore"):
+                moved = np.maximum(values + np.where(signs > 0, high, np.where(signs < 0, low, 0)), least)
+            terms = self.terms(x, moved)[..., t]
+            unknown = np.isnan(terms).any(axis=0)
+            found.append(
+                [np.where(unknown, -np.inf, terms.min(axis=0)), np.where(unknown, np.inf, terms.max(axis=0))]
+            )
+        lower, upper = np.transpose(found, (1, 2, 0))
+        return lower, upper
 
     def exact_breach(self, x: Array) -> Array:
         """One column for each of `exact`: it holds where the value is <= 0, an equality to round-off."""

@@ -111,6 +111,7 @@ class RunTable(Table):
     seed: Whole = 0
     device: str = "auto"
     criterion: Any = "auto"
+    replicates: Annotated[Whole, Field(ge=1, le=1_000)] | None = None
     first_design: str = "latin"
     workers: Annotated[Whole, Field(ge=1, le=2_000)] | None = None
     scheduler: Any = None

@@ -1,8 +1,11 @@
 """A study: the model, the problem and the settings, from Python or from a TOML file."""
 
+import functools
 import json
+import platform
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
+from importlib import metadata
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -49,6 +52,7 @@ class Study:
         noisy: bool = False,
         surrogate: Any = "auto",
         criterion: Any = "auto",
+        replicates: int | None = None,
         first_design: str = "latin",
         seed: int = 0,
         device: str = "auto",
@@ -73,6 +77,8 @@ class Study:
         self.labels |= {variable.name: variable.label for variable in problem.variables}
         # The objectives that another tool claims for a pinned design.
         self.claims: dict[str, float] = {}
+        # Where it was read back from a journal, the versions that ran it.
+        self.versions: dict[str, str] = {}
 
         known = CRITERIA[
             "robust" if problem.statistics else "several" if len(problem.objectives) > 1 else "single"
@@ -88,8 +94,12 @@ class Study:
             raise InputError(
                 f"run.first_design {first_design!r} is unknown. {suggest(first_design, DESIGNS)}"
             )
-        if criterion in ("rtea", "static") and not self.noisy:
-            raise InputError(f"run.criterion {criterion!r} re-evaluates designs, so it needs noisy = true.")
+        if criterion in NOISY_ONLY and not self.noisy:
+            raise InputError(
+                f"run.criterion {criterion!r} is a way to handle noise, so it needs noisy = true."
+            )
+        if replicates is not None and not self.noisy:
+            raise InputError("run.replicates repeats calls, so it needs noisy = true.")
         modelled = [
             o.text
             for o in problem.objectives
@@ -129,6 +139,11 @@ class Study:
         study.text = text
         return study
 
+    def caption(self, name: str) -> str:
+        """A variable or output as a reader should see it: by its label, with its unit."""
+        own = self.labels.get(name, Label())
+        return (own.label or name) + f" [{own.unit}]" * bool(own.unit)
+
     def record(self) -> Any:
         """All that JSON can hold of it, which is enough to read its results again."""
 
@@ -150,13 +165,16 @@ class Study:
         }
         kept |= {"noisy": self.noisy, "device": "cpu", "surrogate": "auto", "criterion": "auto"}
         return json.loads(
-            json.dumps({"given": kept, "text": self.text, "claims": self.claims}, default=plain)
+            json.dumps(
+                {"given": kept, "text": self.text, "claims": self.claims, "versions": versions()},
+                default=plain,
+            )
         )
 
     @classmethod
     def from_record(cls, record: Any) -> Self:
         study = cls(None, **record["given"])
-        study.text, study.claims = record["text"], record["claims"]
+        study.text, study.claims, study.versions = record["text"], record["claims"], record["versions"]
         return study
 
     def pinned(self, table: Table, surrogate: Any) -> Self:
@@ -195,13 +213,20 @@ class Study:
 
 
 CRITERIA = {
-    "single": ("ei", "lcb", "mse", "aei", "eqi", "kg", "akg", "static"),
+    "single": ("ei", "lcb", "mse", "aei", "eqi", "kg", "akg", "reinterpolation", "static"),
     "several": ("ehi", "sms-ego", "pesmo", "epal", "mse", "static", "rtea"),
     "robust": ("song", "rlge"),
 }
+NOISY_ONLY = ("reinterpolation", "static", "rtea")
 _KINDS = {"single": "one objective", "several": "several objectives", "robust": "robust studies"}
 # With a table and no model, nothing is called, so the budget need not be stated.
 _PROPOSAL_BUDGET = 400
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    packages = ("sciml-opt", "torch", "gpytorch", "numpy", "scipy")
+    return {name: metadata.version(name) for name in packages} | {"Python": platform.python_version()}
 
 
 def _model_table(model: Any, noisy: bool) -> ModelTable:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sciml_opt.errors import RunError
 from sciml_opt.files import write_whole
-from sciml_opt.report.tables import call_table, design_table, result_json
+from sciml_opt.report.stored import result_json
 from sciml_opt.study.result import Result
 from sciml_opt.tables.writing import to_csv
 
@@ -24,8 +24,8 @@ def _write(result: Result, folder: Path) -> None:
     from sciml_opt.report.page import report_html  # imports matplotlib
 
     write_whole(folder / "result.json", result_json(result))
-    write_whole(folder / "front.csv", to_csv(*design_table(result, result.designs)))
-    write_whole(folder / "calls.csv", to_csv(*call_table(result)))
+    write_whole(folder / "front.csv", to_csv(*result.table()))
+    write_whole(folder / "calls.csv", to_csv(*result.call_table()))
     (folder / "next_runs.csv").unlink(missing_ok=True)
     if runs := result.next_runs:
         write_whole(folder / "next_runs.csv", to_csv(list(runs[0]), [list(run.values()) for run in runs]))

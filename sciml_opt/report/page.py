@@ -1,76 +1,83 @@
-"""report.html: one file that needs no network."""
+"""The reports on a study and on a fit: each one HTML file that needs no network."""
 
-import base64
-import io
-from importlib.metadata import version
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
-from matplotlib.figure import Figure
 
 from sciml_opt.certification.certificate import percent
-from sciml_opt.report import plots, summary
-from sciml_opt.report.tables import FORMAT, design_table
+from sciml_opt.files import write_whole
+from sciml_opt.problem.study import versions
+from sciml_opt.report import summary
+from sciml_opt.report.fit import scores
+from sciml_opt.report.panels import svg
+from sciml_opt.report.plots import OF_RESULT, OF_SURROGATE
+from sciml_opt.report.plots.evidence import sampled
+from sciml_opt.report.plots.scatter import moment_table
+from sciml_opt.report.stored import FORMAT
 from sciml_opt.study.result import Result
-
-_MOST_PANELS = 12
-
-
-def _image(figure: Figure) -> dict[str, Any]:
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    return {"src": source, "width": round(figure.get_figwidth() * 92)}
+from sciml_opt.surrogates.surrogate import Surrogate
 
 
-def _parity(result: Result) -> tuple[Figure | None, bool]:
-    """The plot, and whether it shows fresh certificate calls rather than leave-one-out predictions."""
-    certificate, surrogate, some = result.certificate, result.surrogate, slice(_MOST_PANELS)
-    if certificate is not None and len(certificate.errors):
-        return plots.parity(
-            certificate.names[some], certificate.observed, certificate.predicted, certificate.tolerance
-        ), True
-    if surrogate is None:
-        return None, False
-    return plots.parity(
-        surrogate.outputs[some], surrogate.y, surrogate.y - surrogate.held_out().errors, None
-    ), False
+def _render(template: str, caption: Callable[[str], str] = str, **values: Any) -> str:
+    loader = jinja2.PackageLoader("sciml_opt.report")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    environment.filters |= {"number": summary.number, "percent": percent, "svg": svg, "caption": caption}
+    return environment.get_template(template).render(format=FORMAT, **values)
 
 
 def report_html(result: Result) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("sciml_opt.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters |= {"number": summary.number, "percent": percent}
-    certificate, (parity, fresh) = result.certificate, _parity(result)
-    checks = []
-    if certificate is not None and len(certificate.errors):
+    study, model, checks = result.study, result.surrogate, []
+    plots = {name: draw(result) for name, draw in OF_RESULT.items()}
+    # Fresh calls say more about the surrogate than its own rows do.
+    wanted = ("ranking", "trials") if plots["parity"] else ("held_out", "ranking", "trials")
+    plots |= {name: draw(model) if model and name in wanted else [] for name, draw in OF_SURROGATE.items()}
+    if certificate := sampled(result):
         columns = (
             certificate.tolerance,
             np.abs(certificate.errors).max(axis=0),
             certificate.mae,
             certificate.rb,
         )
-        checks = list(zip(certificate.names, *map(np.atleast_1d, columns), strict=True))
-    several = len(result.study.problem.objectives) > 1 and result.designs
-    return environment.get_template("report.html.jinja").render(
+        checks = [
+            row
+            for row in zip(certificate.names, *map(np.atleast_1d, columns), strict=True)
+            if row[1] < np.inf
+        ]
+    return _render(
+        "study.html.jinja",
+        study.caption,
         result=result,
-        certificate=certificate if result.designs else None,
-        headline=summary.headline(result),
-        details=summary.details(result),
-        limits=summary.LIMITS,
+        study=study,
+        certificate=result.certificate if result.designs else None,
+        summary=summary,
         checks=checks,
-        table=design_table(result, result.designs),
-        front=_image(plots.front(result)) if several else None,
-        parity=parity and _image(parity),
-        fresh=fresh,
-        version=version("sciml-opt"),
-        format=FORMAT,
+        table=result.table(),
+        moments=moment_table(result),
+        plots=plots,
+        model=model,
+        scores=scores(model) if model else {},
+        stated=study.text
+        or json.dumps(
+            {k: v for k, v in study.record()["given"].items() if v not in (None, [])},
+            indent=1,
+            ensure_ascii=False,
+        ),
+        versions=study.versions or versions(),
     )
 
 
-def write_fit_report(model, out, notes):
-    return out
+def write_fit_report(model: Surrogate, saved: Path, notes: Sequence[str]) -> Path:
+    """Beside the saved model, under its name."""
+    plots, path = (
+        {name: draw(model) for name, draw in OF_SURROGATE.items()},
+        saved.with_name(f"{saved.stem}.report.html"),
+    )
+    values = {"model": model, "scores": scores(model), "plots": plots, "notes": [*notes, *model.notes]}
+    write_whole(path, _render("fit.html.jinja", name=saved.name, versions=versions(), **values))
+    return path

@@ -3,16 +3,48 @@
 import textwrap
 from collections.abc import Mapping
 
+from sciml_opt.certification.certificate import Certificate
 from sciml_opt.study.result import Design, Result
 
-LIMITS = (
-    "A certificate does not show that no better design exists elsewhere, "
-    "or that the rigorous model matches reality."
-)
+LIMITS = "That no better design exists elsewhere, or that the rigorous model matches reality."
 
 
-def number(value: object) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+def number(value: object, digits: int = 6) -> str:
+    if isinstance(value, bool) or value is None or value != value:
+        return {True: "yes", False: "no"}.get(value, "")  # type: ignore[call-overload]
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+
+
+def standing(design: Design) -> str:
+    return (
+        f"mean of {design.replicates} calls"
+        if design.replicates
+        else "verified"
+        if design.verified
+        else "predicted"
+    )
+
+
+def interval(design: Design, name: str) -> str:
+    return "95% interval {:.5g} to {:.5g}".format(*design.intervals[name])
+
+
+def tolerances(certificate: Certificate) -> str:
+    checked = zip(certificate.names, certificate.tolerance, strict=True)
+    parts = [f"{name} within {size:.3g}" for name, size in checked if size < float("inf")]
+    return f"Tolerances: {', '.join(parts)}." if parts else ""
+
+
+def next_step(result: Result) -> str:
+    if not result.designs:
+        if result.calls.failed == result.calls.total > 0:
+            return "No call gave a value. Mend the model, or narrow the bounds to where it runs."
+        return "Loosen a constraint, widen the bounds, or run it again with a larger budget."
+    if result.certificate is None:
+        return (
+            "Before relying on it, remove calls = 0 from [certificate] and run it again in the same folder."
+        )
+    return result.certificate.advice
 
 
 def pairs(values: Mapping[str, object]) -> str:
@@ -27,7 +59,14 @@ def headline(result: Result) -> str:
         return "Found the best design below" + (
             ", and evaluated it on the rigorous model." if verified else "."
         )
-    return f"Found a front of {count} design{'s' * (count > 1)}, {verified} of them evaluated on the rigorous model."
+    verified, how = (
+        (sum(d.replicates > 0 for d in result.designs), "replicated")
+        if result.study.noisy
+        else (verified, "evaluated")
+    )
+    return (
+        f"Found a front of {count} design{'s' * (count > 1)}, {verified} of them {how} on the rigorous model."
+    )
 
 
 def highlights(result: Result) -> dict[str, Design]:
@@ -79,22 +118,19 @@ def summary(result: Result) -> str:
 
     lines = [headline(result)]
     for title, design in highlights(result).items():
-        lines.append(f"  {title} ({'verified' if design.verified else 'predicted'})")
-        lines += [
-            wrapped(pairs(values), "    ")
-            for values in (design.variables, {**design.objectives, **design.outputs})
-        ]
+        lines.append(f"  {title} ({standing(design)})")
+        values = {**design.objectives, **design.outputs}
+        lines.append(wrapped(pairs(design.variables), "    "))
+        if design.intervals:
+            lines += [
+                f"    {name} = {number(value)}, {interval(design, name)}" for name, value in values.items()
+            ]
+        else:
+            lines.append(wrapped(pairs(values), "    "))
     lines += ["", wrapped(verdict(result))]
-    if result.certificate is not None and result.designs:
-        checked = zip(result.certificate.names, result.certificate.tolerance, strict=True)
-        lines.append(
-            wrapped(
-                "Tolerances: "
-                + ", ".join(f"{name} within {size:.3g}" for name, size in checked if size < float("inf"))
-                + "."
-            )
-        )
-        lines += [wrapped(f"{interval}.", "  ") for interval in result.certificate.intervals]
-        lines += [wrapped(result.certificate.assumption)] * bool(result.certificate.intervals)
-        lines += [wrapped(LIMITS)] * result.certificate.passed
+    if (certificate := result.certificate) is not None and result.designs:
+        lines.append(wrapped(tolerances(certificate)))
+        lines += [wrapped(f"{own}.", "  ") for own in certificate.intervals]
+        lines += [wrapped(certificate.assumption)] * bool(certificate.intervals)
+        lines += [wrapped(f"Not shown: t{LIMITS[1:]}")] * certificate.passed
     return "\n".join([*lines, "", *map(wrapped, details(result))])

@@ -107,4 +107,6 @@ class Audit(Plain):
         plan = replace(plan, draws=len(self.x)) if len(self.x) <= min(20, schedule.allowance) else plan
         rows, designs = draw(plan, self.x, rng), Designs(self.x, self.y, np.zeros(len(self.x), bool))
         sample = Sample(plan, self.x[rows], np.nan_to_num(self.y[rows]))
-        return FrozenFront(designs, self._yardstick(), designs[rows[:0]], {"designs": sample}, whole=True)
+        return FrozenFront(
+            designs, self._yardstick(), designs[rows[:0]], designs[rows[:0]], {"designs": sample}, whole=True
+        )

@@ -122,7 +122,13 @@ class Domain:
             else x
         )
 
-    def nudged(self, x: Array, size: float, rng: np.random.Generator) -> Array:
+    def nudged(
+        self,
+        x: Array,
+        size: float,
+        rng: np.random.Generator,
+        equalities: Callable[[Array], Array] | None = None,
+    ) -> Array:
         """Those that are allowed, of the designs moved by steps of every order of magnitude up to half of `size`."""
         u = self.space.unit(self.searched(x))
         steps = size * 10 ** rng.uniform(-2.7, -0.3, (len(u), 1)) * rng.standard_normal(u.shape)
@@ -133,7 +139,7 @@ class Domain:
             * rng.choice([-1, 0, 0, 0, 1], u.shape)
             / (self.space.upper - self.space.lower + 1)
         )
-        x = self.codes(self._repair(self.space.values(np.clip(u + steps, 0, 1))))
+        x = self.codes(self._repair(self.space.values(np.clip(u + steps, 0, 1)), equalities))
         return x[self.allowed(x)]
 
     def candidates(self, count: int, rng: np.random.Generator) -> Array:

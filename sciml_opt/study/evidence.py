@@ -1,13 +1,13 @@
 """The finished calls as arrays, read in the light of the current goal."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from sciml_opt.arrays import Array, Mask
+from sciml_opt.arrays import Array, Index, Mask
 from sciml_opt.evaluation.journal import Call, Outcome
 from sciml_opt.infill.failures import FailureMap
 from sciml_opt.problem.problem import Problem
@@ -36,19 +36,31 @@ class Evidence:
     # What the surrogate expected when the point was chosen; NaN where there was no surrogate.
     expected: Array
     expected_std: Array
+    # Each call's certificate round, and the noise variance that the model reported; NaN where it did not.
+    rounds: Index
+    variance: Array
 
     @classmethod
     def of(cls, problem: Problem, calls: Iterable[Call]) -> Self:
         done = [(call, call.outcome) for call in calls if call.outcome is not None]
         names = problem.outputs
         x = np.reshape([problem.codes(call.variables) for call, _ in done], (-1, len(problem.variables)))
-        y = np.reshape(
-            [[outcome.outputs.get(k, np.nan) for k in names] for _, outcome in done], (-1, len(names))
+        y, variance = (
+            np.reshape(
+                [[outcome.outputs.get(k, np.nan) for k in keys] for _, outcome in done], (-1, len(names))
+            )
+            for keys in (names, [f"{name}_variance" for name in names])
         )
         y[~np.isfinite(y).all(axis=1)] = np.nan
         expected = [[call.expected.get(k, [np.nan] * 2) for k in names] for call, _ in done]
         roles = np.array([call.role for call, _ in done], dtype=str)
-        return cls(problem, x, y, roles, *np.reshape(expected, (-1, len(names), 2)).transpose(2, 0, 1))
+        mean, std = np.reshape(expected, (-1, len(names), 2)).transpose(2, 0, 1)
+        return cls(
+            problem, x, y, roles, mean, std, np.array([call.round for call, _ in done], dtype=int), variance
+        )
+
+    def __getitem__(self, rows: Index | Mask) -> Self:
+        return type(self)(self.problem, *(getattr(self, field.name)[rows] for field in fields(self)[1:]))
 
     @cached_property
     def ok(self) -> Mask:

@@ -11,8 +11,9 @@ import numpy as np
 from sciml_opt.arrays import Array
 from sciml_opt.evaluation.journal import Call, Journal, Outcome
 from sciml_opt.problem.study import Study
-from sciml_opt.study import identity
+from sciml_opt.study import identity, twins
 from sciml_opt.study.evidence import Evidence
+from sciml_opt.study.noisy.strategy import Noisy
 from sciml_opt.study.plain.strategy import Plain
 from sciml_opt.study.records import from_json, to_json
 from sciml_opt.study.result import Result, Stop
@@ -41,6 +42,8 @@ class Progress:
     calm: int | None = None
     # The last step's best designs, from which the next swarm starts.
     start: list[list[float]] = field(default_factory=list)
+    # In a noisy study, the largest ratio of an output's noise to its tolerance.
+    noise: float = 0.0
     # Each certificate round so far: the error that it spent, and its verdict once it has one.
     rounds: list[dict[str, Any]] = field(default_factory=list)
     # Set while a frozen result stands, with why the search stopped. `testing` while its sample is called.
@@ -55,7 +58,9 @@ class Loop:
 
     def __init__(self, study: Study, journal: Journal, strategy: Strategy | None = None) -> None:
         self.study, self.problem, self.journal = study, study.problem, journal
-        self.strategy = strategy or (Robust if study.problem.statistics else Plain)(study)
+        self.strategy = strategy or (Robust if study.problem.statistics else Noisy if study.noisy else Plain)(
+            study
+        )
         self.domain, self.trainer = self.strategy.domain, Trainer(self.strategy)
         self.frozen: Frozen | None = None
         self.surrogate: Surrogate | None = None
@@ -66,7 +71,7 @@ class Loop:
         stored = journal.get("progress")
         self.progress = Progress(**stored) if stored else Progress(settings)
         if self.progress.settings != settings and not journal.reading:
-            changed = ", ".join(key for key in settings if settings[key] != self.progress.settings[key])
+            changed = ", ".join(key for key in settings if settings[key] != self.progress.settings.get(key))
             log.warning("Changed since the last run: %s. Its calls are reused; its result is not.", changed)
             rounds = [{"verdict": "abandoned"} | entry for entry in self.progress.rounds]
             self.progress = Progress(settings, self.progress.step, rounds=rounds)
@@ -96,7 +101,14 @@ class Loop:
         journal, out = self.journal, self._out.values()
         certified = journal.spent - journal.counts[0] + sum(call.round > 0 for call in out)
         counts = journal.spent + len(out), certified, len(self.progress.rounds)
-        return Schedule(self.study, self.domain.dims, *counts, self.strategy.round_cost, journal.counts[None])
+        return Schedule(
+            self.study,
+            self.domain.dims,
+            *counts,
+            self.strategy.round_cost,
+            journal.counts[None],
+            self.progress.noise,
+        )
 
     @property
     def _limits(self) -> list[int | None]:
@@ -212,7 +224,7 @@ class Loop:
         if (
             self.progress.ended == self._limits
             or not schedule.left
-            or self.progress.stopped == Stop.EXHAUSTED
+            or self.progress.stopped in (Stop.EXHAUSTED, Stop.NOISE)
         ):
             return False
         if not self.strategy.searches:
@@ -239,11 +251,18 @@ class Loop:
             return True
         else:
             self.surrogate = self.trainer.fit(evidence, self.surrogate) if evidence.ok.sum() >= 2 else None
+        given, doubted = self.study.certificate.tolerance, self.strategy.searches and not self.study.noisy
+        if doubted and schedule.spent and twins.disagreement(self.domain, evidence, given):
+            stop, schedule = Stop.NOISE, replace(schedule, spent=self.study.run.budget)
         if schedule.left and self.surrogate is not None and self.strategy.searches:
+            due = schedule.spent >= min(schedule.thorough, 0.75 * self.study.run.budget)
+            probing = doubted and due and all(call.role != "probe" for call in self._out.values())
+            if probing and self._queue("", twins.probe(self.domain, evidence, self.surrogate, given)):
+                return True
             step = self.strategy.step(evidence, self.surrogate, schedule, start, rng)
             calm, start = (progress.calm or schedule.spent) if step.calm else None, step.start
-            self.progress = replace(progress, calm=calm, start=start.tolist())
-            readiness = step.readiness()
+            self.progress = replace(progress, calm=calm, start=start.tolist(), noise=step.noise)
+            schedule, readiness = self.schedule, step.readiness()
             stop = self._search(step, evidence.x, pending, readiness, schedule, wanted, rng)
             ample = schedule.ample(readiness)
         if stop is not None and not self._out:

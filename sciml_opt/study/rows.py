@@ -142,7 +142,7 @@ def record(study: Study, journal: Journal, table: Table) -> Told:
     known = np.reshape([problem.codes(call.variables) for call in calls], (-1, len(problem.variables)))
     span = np.array([np.ptp(variable.reach) or 1 for variable in problem.variables])
     answers: dict[int, Outcome] = {}
-    new, repeated = [], 0
+    new, repeated, echoed = [], 0, set[int]()
     for row, outcome in enumerate(rows.outcomes(problem)):
         gaps = np.abs(known - rows.x[row])
         near = np.flatnonzero((gaps <= rows.slack[row]).all(axis=1))
@@ -150,7 +150,20 @@ def record(study: Study, journal: Journal, table: Table) -> Told:
         said = {k: answers.get(k, calls[k].outcome) for k in near.tolist()}
         same = [k for k, old in said.items() if old and _agree(problem, old, outcome)]
         waiting = [k for k, old in said.items() if old is None]
-        if same and not (waiting and (study.noisy or near[0] == waiting[0]) and same[0] in answers):
+        if study.noisy:
+            # Replicates may tie. One with few digits is taken as new, unless more rows have come than are out.
+            same = [k for k in same if k not in answers and k not in echoed]
+            crowded = np.all(np.abs(rows.x[row:] - rows.x[row]) <= rows.slack[row], axis=1).sum() > len(
+                waiting
+            )
+            values = np.array([outcome.outputs[name] for name in problem.outputs])
+            same = (
+                same
+                if crowded or any(float(f"{value:.3g}") != value for value in values[np.isfinite(values)])
+                else []
+            )
+        if same and not (waiting and near[0] == waiting[0] and same[0] in answers):
+            echoed.add(same[0])
             repeated += 1
         elif waiting:
             answers[waiting[0]] = outcome

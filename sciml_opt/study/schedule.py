@@ -1,6 +1,7 @@
 """How the budget is shared between the search and the certificate's rounds."""
 
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -49,6 +50,8 @@ class Schedule:
     pricing: Callable[["Schedule", int], int]
     # Rows from tables, which cost no budget.
     earlier: int = 0
+    # In a noisy study, the largest ratio of an output's noise to its tolerance.
+    noise: float = 0.0
 
     @property
     def left(self) -> int:
@@ -68,7 +71,7 @@ class Schedule:
         wanted, least = (
             (max(4 * self.dims + 2, 12), 12)
             if self.study.problem.statistics
-            else (max(4 * self.dims + 2, 8), 5)
+            else (max(int(os.environ.get("IN", 4)) * self.dims + 2, 8), 5)
         )
         return min(
             wanted, max(budget // 3, self.dims + 2, least), math.ceil(0.6 * budget) + (least == 5), budget

@@ -34,6 +34,7 @@ class Step(ABC):
     calm: bool
     # Whether one calm step ends the search, with no wait for more calls to confirm it.
     decisive = False
+    noise = 0.0
 
     @abstractmethod
     def readiness(self) -> Readiness: ...
@@ -71,6 +72,9 @@ class Frozen(ABC):
     def returned(self, evidence: Evidence) -> tuple[Design, ...]: ...
 
     def near_optimal(self, evidence: Evidence) -> tuple[Design, ...]:
+        return ()
+
+    def mapped(self, evidence: Evidence) -> tuple[Design, ...]:
         return ()
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """Fitting a study's surrogate to its calls."""
 
+import numpy as np
 import torch
 
 from sciml_opt.errors import InputError
@@ -19,9 +20,13 @@ class Trainer:
         if previous is not None and len(previous.y) == len(y):
             return previous
         earlier = previous.models if previous else [None] * y.shape[1]
+        reported = [
+            v if self.study.noisy and np.all((v >= 0) & (v < np.inf)) else None
+            for v in evidence.variance[evidence.ok].T
+        ]
         models = tuple(
-            self.recipe.fit(u, column, seed=seed, device=self.device, previous=model)
-            for column, model in zip(y.T, earlier, strict=True)
+            self.recipe.fit(u, column, seed=seed, device=self.device, noise=noise, previous=model)
+            for column, noise, model in zip(y.T, reported, earlier, strict=True)
         )
         return Surrogate(
             self.domain.columns, evidence.problem.outputs, models, y, x=sample_of(evidence.x[evidence.ok])

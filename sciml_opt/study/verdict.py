@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from sciml_opt.certification.certificate import Certificate, Interval, joint_verdict
+from sciml_opt.certification.certificate import Certificate, Interval, Verdict, joint_verdict
 from sciml_opt.evaluation.journal import Call
 from sciml_opt.study.domain import Domain
 from sciml_opt.study.evidence import Evidence, failure
 from sciml_opt.study.result import Calls, Result, Stop, Violation
 from sciml_opt.study.schedule import Schedule
 from sciml_opt.study.strategy import Frozen
+from sciml_opt.study.twins import disagreement
 from sciml_opt.surrogates.surrogate import Surrogate
 
 
@@ -31,6 +32,21 @@ def conclude(
     designs, per_round = frozen.returned(evidence), Counter(call.round for call in own)
     reasons = Counter(filter(None, (failure(problem, call.outcome) for call in own if call.outcome)))
 
+    noise = (
+        None
+        if study.noisy or not own
+        else disagreement(Domain(problem), evidence, study.certificate.tolerance)
+    )
+    notes = [*frozen.notes(evidence, schedule)]
+    if noise:
+        stopped, designs = Stop.NOISE, tuple(replace(design, verified=False) for design in designs)
+        remedy = (
+            "Pass its seed as a variable, or fix it."
+            if problem.statistics
+            else "Set noisy = true under [model] and run again: the calls are reused."
+        )
+        notes = [f"The model is noisy ({noise}), so these designs may be lucky draws. {remedy}"]
+
     certificate = None
     if study.certificate.calls != 0:
         own_calls = per_round[len(rounds)] if frozen.draws else 0
@@ -38,6 +54,8 @@ def conclude(
             evidence, study.certificate.coverage, study.certificate.confidence, own_calls
         )
         certificate = _with_claims(certificate, study.claims)
+        if noise and certificate.passed:
+            certificate = replace(certificate, verdict=Verdict.INCONCLUSIVE, sets={}, intervals=())
         certificate = replace(certificate, advice=_advice(certificate, schedule, stopped, bool(len(designs))))
     return Result(
         stopped=stopped,
@@ -49,10 +67,11 @@ def conclude(
         ),
         failures=dict(Counter(reason.partition("\n")[0] for reason in reasons.elements()).most_common()),
         least_violation=None if len(designs) else _least_violation(evidence, frozen, study.run.seed),
-        notes=tuple(frozen.notes(evidence, schedule)),
+        notes=tuple(notes),
         study=study,
         surrogate=surrogate,
         region=frozen.near_optimal(evidence),
+        minima=frozen.mapped(evidence),
         history=done,
         fingerprint=fingerprint,
         next_runs=tuple(problem.inputs(p.x) for p in frozen.outstanding(evidence)),
@@ -74,6 +93,8 @@ def _with_claims(certificate: Certificate, claims: dict[str, float]) -> Certific
 def _advice(certificate: Certificate, schedule: Schedule, stopped: Stop, feasible: bool) -> str:
     if certificate.passed:
         return ""
+    if stopped == Stop.NOISE:
+        return "A noisy model cannot be certified as a deterministic one."
     if not feasible:
         return "There is no feasible design to certify."
     if stopped == Stop.DATA and schedule.study.model is None:
@@ -83,10 +104,11 @@ def _advice(certificate: Certificate, schedule: Schedule, stopped: Stop, feasibl
         return f"A pass takes {certificate.calls_needed} calls." if short else ""
     missed, cost = certificate.contradicted, schedule.round_cost()
     more = 10 if stopped == Stop.CONVERGED and not missed else max(schedule.thorough, schedule.spent // 2)
+    more = max(more, cost) if schedule.study.noisy else more
     remedy = f"Run it again in the same folder with budget = {schedule.spent + more + cost} or more"
     if (cap := schedule.study.certificate.calls) is not None and cap < schedule.certified + cost:
         remedy += f" and [certificate] calls = {schedule.certified + cost} or more"
-    remedy += f": the next round takes up to {cost} calls"
+    remedy += f": {'at this noise level ' * schedule.study.noisy}the next round takes up to {cost} calls"
     if missed:
         return f"{remedy}, once the surrogate has been refined. Or set a wider [certificate] tolerance."
     return f"{remedy}."

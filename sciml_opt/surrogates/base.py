@@ -1,14 +1,14 @@
 """What every kind of surrogate provides for one output. Inputs are encoded and scaled to [0, 1]."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from sciml_opt.arrays import Array
+from sciml_opt.arrays import Array, Index
 from sciml_opt.errors import InputError
 from sciml_opt.surrogates.expansion import Expansion
 from sciml_opt.tuning.hyperband import Trial
@@ -32,6 +32,10 @@ class Lookahead(ABC):
 
     @abstractmethod
     def observe(self, row: int) -> None: ...
+
+    def covariance(self, rows: Index) -> Array:
+        """(rows, points), with each point in its first standard deviation. Only Kriging has one."""
+        raise NotImplementedError
 
     @abstractmethod
     def remaining(self) -> Array:
@@ -60,8 +64,6 @@ class Regressor(ABC):
     inputs: Array
     # What the user should know about how it was fitted.
     note = ""
-    # False where `std` is only a band from held-out errors.
-    has_variance = True
     # Where it was chosen among several: each one's name, cross-validated RMSE and weight.
     ranking: tuple[tuple[Any, ...], ...] = ()
 
@@ -74,6 +76,10 @@ class Regressor(ABC):
     def observed_std(self, u: Array) -> Array:
         """Of a new observation, noise included."""
         return self.std(u)
+
+    def noise_std(self, u: Array) -> Array:
+        """Of the noise alone."""
+        return np.sqrt(np.maximum(self.observed_std(u) ** 2 - self.std(u) ** 2, 0))
 
     def quantiles(self, u: Array, scores: Array) -> Array:
         """(scores, points): the prediction moved by each number of standard deviations."""
@@ -127,6 +133,9 @@ class Regressor(ABC):
 
 class Recipe(ABC):
     """Frozen settings that turn rows into a Regressor."""
+
+    # False where its model's `std` is only a band from held-out errors.
+    has_variance: ClassVar[bool] = True
 
     @abstractmethod
     def fit(

@@ -20,6 +20,7 @@ from sciml_opt.surrogates.classical.local import Neighbours, RadialBasis
 from sciml_opt.surrogates.classical.trees import Boosting, Forest
 from sciml_opt.surrogates.inputs import Column, encode, read_rows
 from sciml_opt.surrogates.kriging.recipe import Kriging
+from sciml_opt.surrogates.kriging.stochastic import StochasticKriging
 from sciml_opt.surrogates.neural.recipe import Neural
 from sciml_opt.surrogates.surrogate import Surrogate, sample_of
 from sciml_opt.tables.table import Table
@@ -30,6 +31,7 @@ MAX_CATEGORIES = 100
 RECIPES: dict[str, Recipe] = {
     "auto": Auto(),
     "kriging": Kriging(),
+    "stochastic": StochasticKriging(),
     "pck": PCKriging(),
     "pce": Chaos(),
     "neural": Neural(),
@@ -81,7 +83,7 @@ def fit(
         raise InputError("tune='hyperband' is for the surrogates 'auto', 'kriging', 'pck' and 'neural'.")
     if noise is not None and not isinstance(recipe, Auto | Kriging):
         raise InputError(
-            "noise is for the surrogates 'auto', 'kriging' and 'pck', which can weigh rows by it."
+            "noise is for the surrogates 'auto', 'kriging', 'stochastic' and 'pck', which can weigh rows by it."
         )
     x, names, categories = _inputs(X)
     y, outputs = _outputs(y)

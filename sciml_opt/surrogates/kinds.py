@@ -14,6 +14,7 @@ from sciml_opt.surrogates.classical.trees import TreesModel
 from sciml_opt.surrogates.expansion import Expansion
 from sciml_opt.surrogates.kriging.large import LargeModel
 from sciml_opt.surrogates.kriging.model import KrigingModel
+from sciml_opt.surrogates.kriging.stochastic import StochasticModel
 from sciml_opt.surrogates.linear import LinearModel
 from sciml_opt.surrogates.neural.model import NeuralModel
 
@@ -21,6 +22,7 @@ KINDS: dict[str, type[Regressor]] = {
     model.kind: model
     for model in (
         KrigingModel,
+        StochasticModel,
         LargeModel,
         LinearModel,
         NeuralModel,

@@ -42,7 +42,7 @@ class LinearModel(Plain):
     def __init__(self, settings: dict[str, Any], arrays: dict[str, Any]) -> None:
         super().__init__(settings, arrays)
         self.basis = Basis(arrays["powers"], arrays["centres"], settings["gamma"])
-        self.weights, self.has_variance = torch.tensor(arrays["weights"]), "root" in arrays
+        self.weights = torch.tensor(arrays["weights"])
 
     def expansion(self) -> Expansion:
         return Expansion(self.weights, self.basis.factors, self.settings["offset"], self.settings["span"])
@@ -54,6 +54,6 @@ class LinearModel(Plain):
         return (self.basis(torch.tensor(u)) @ self.weights).numpy()
 
     def doubt(self, u: Array) -> Array:
-        if not self.has_variance:
+        if "root" not in self.arrays:
             return super().doubt(u)
         return np.sqrt(1 + np.square(self.basis(torch.tensor(u)).numpy() @ self.arrays["root"]).sum(axis=1))

@@ -1,7 +1,8 @@
 """The fitted surrogate that users hold: one model for each output, in their own units."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
@@ -18,6 +19,7 @@ from sciml_opt.surrogates.base import SPREAD, Regressor, choose_device, mean_and
 from sciml_opt.surrogates.diagnostics import HeldOut, importance, outside
 from sciml_opt.surrogates.inputs import Column, encode, read_rows
 from sciml_opt.surrogates.kinds import export_all, restore_all
+from sciml_opt.surrogates.kriging.model import KrigingModel
 from sciml_opt.surrogates.onnx import onnx_bytes
 from sciml_opt.threads import threads_for
 
@@ -76,6 +78,22 @@ class Surrogate:
                 mean[rows], std[rows] = mean_and_std(self.quantiles(x[rows], SPREAD))
         return self._shaped(mean), self._shaped(std)
 
+    def noise(self, X: Any) -> Array:
+        """The standard deviation of one observation round the mean response, shaped like a prediction."""
+        return self._shaped(self.noise_std(read_rows(self.columns, X)))
+
+    def noise_std(self, x: Array) -> Array:
+        return np.column_stack([model.noise_std(encode(self.columns, x)) for model in self.models])
+
+    def reinterpolated(self) -> Self:
+        """The same predictions, with a standard deviation that is zero at the training inputs."""
+        models = [model for model in self.models if isinstance(model, KrigingModel)]
+        if len(models) < len(self.models) or any("output_warp" in model.warps for model in models):
+            raise InputError(
+                "Re-interpolation needs the surrogate 'stochastic' or 'kriging', with no warped output."
+            )
+        return replace(self, models=tuple(model.reinterpolated() for model in models))
+
     def columns_for(self, X: Any) -> dict[str, Any]:
         """Each output's prediction and standard deviation by name, and `outside`."""
         mean, std = (values.reshape(-1, len(self.models)) for values in self.predict(X, return_std=True))
@@ -129,6 +147,10 @@ class Surrogate:
 
     def held_out(self) -> HeldOut:
         """By leaving one input out where that has a closed form, and else by cross-validation."""
+        return self._held_out
+
+    @cached_property
+    def _held_out(self) -> HeldOut:
         errors, std = np.full((2, *self.y.shape), np.nan)
         for k, model in enumerate(self.models):
             used = np.isfinite(self.y[:, k])

@@ -24,8 +24,6 @@ _BLOCK = 1_024
 class Plain(Regressor):
     """Stored as JSON settings and arrays. Its band includes noise, and holds 95% of the cross-validated errors."""
 
-    has_variance = False
-
     def __init__(self, settings: dict[str, Any], arrays: dict[str, Any]) -> None:
         self.settings, self.arrays, self.inputs = settings, arrays, arrays["u"]
 
@@ -71,6 +69,7 @@ class Plain(Regressor):
 class Validated(Recipe):
     """Tries each of `choices` on five folds, and trains the best on all rows."""
 
+    has_variance = False
     model: ClassVar[type[Plain]]
     most_rows: ClassVar[int] = 2_000_000
 

@@ -82,12 +82,10 @@ def read_rows(path: Path) -> list[Row]:
             raise InputError(f"{path} is past the limit of {MAX_BYTES // 10**6} MB for a table.")
         if path.suffix.lower() in _SPREADSHEETS:
             return _sheet(path)
-        import charset_normalizer
+        from bs4 import UnicodeDammit
 
-        match = charset_normalizer.from_bytes(
-            path.read_bytes(), threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]
-        ).best()
-        if match is None or "\0" in (text := str(match)):
+        text = UnicodeDammit(path.read_bytes() or b"\n", user_encodings=["utf-8", "cp1252"]).unicode_markup
+        if text is None or "\0" in text:
             raise InputError(f"{path} is not text. Save it as CSV, or name an Excel file .xlsx.")
         return list(_split(text, _separator(text)))
     except (OSError, csv.Error) as error:

@@ -66,6 +66,11 @@ class Table:
             if len(names) != len(used) and (names or not headless):
                 example = ",".join([*(f"x{j + 1}" for j in range(len(used) - 1)), "y"])
                 cause = f"has {len(used)} columns, not {len(names)}" if names else "has no header"
+                if skipped and not names:
+                    raise InputError(
+                        f"{source}: line {skipped[-1].line} has {skipped[-1].filled} name(s) for {len(used)} columns. Name each, "
+                        "or if commas are both decimal marks and separators, save the file with semicolons."
+                    )
                 raise InputError(
                     f"{source} {cause}. Name its columns in a first line, or for fit and predict with --columns {example}"
                 )

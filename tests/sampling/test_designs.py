@@ -18,7 +18,7 @@ def coded(design, dims, n=None):
         ("fractional", 7, 8, 8),
         ("fractional", 9, 2, 16),
         ("plackett-burman", 11, None, 12),
-        ("plackett-burman", 26, None, 32),
+        ("plackett-burman", 26, None, 28),
         ("box-behnken", 3, None, 13),
         ("central-composite", 3, None, 15),
     ],

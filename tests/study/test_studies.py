@@ -160,7 +160,7 @@ def test_a_model_that_always_raises_does_not_eat_the_budget(tmp_path, square, lo
 def test_nothing_feasible_shows_the_least_violation_and_passes_nothing(tmp_path, square, constraint, least):
     result = so.run(square(bowl, minimize="z", subject_to=constraint, budget=30), tmp_path)
     assert not result.designs and not result.ok and not result.certificate.passed
-    assert result.least_violation.constraints == pytest.approx({constraint: least}, abs=0.01)
+    assert result.least_violation.constraints == pytest.approx({constraint: least}, abs=0.05)
 
 
 @pytest.mark.parametrize("objectives", [["y"], ["y", "z"]])

@@ -153,7 +153,7 @@ def test_shapes_frames_and_tensors():
         (X, X, {"surrogate": "krigging"}, "'kriging'"),
         (X, X, {"noise": -1}, "variance"),
         (X, X, {"device": "cuda:99"}, "GPU"),
-        (np.arange(10_001.0), np.arange(10_001.0), {}, "10,000"),
+        (np.arange(10_001.0), np.arange(10_001.0), {"surrogate": "rbf"}, "10,000"),
     ],
 )
 def test_bad_input(x, y, settings, message):

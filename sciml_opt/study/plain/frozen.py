@@ -61,8 +61,9 @@ def _plans(
 class FrozenFront(Frozen):
     designs: Designs
     yardstick: Yardstick
-    # Part of the near-optimal population, with its predicted outputs.
+    # Part of the near-optimal population, and the swarm's minima, with their predicted outputs.
     region: Designs
+    minima: Designs
     # Empty where there is nothing to test with: no surrogate, or no feasible design.
     samples: dict[str, Sample]
     # Whether the sample is finished even once passing is out of reach, since no other round will follow.
@@ -91,17 +92,18 @@ class FrozenFront(Frozen):
             )
             samples["designs"] = Sample(plans[0], unknown.x[rows], unknown.y[rows])
             samples["population"] = Sample(plans[1], members, predict(members))
-        region = rng.permutation(survey.population)[:_REGION_ROWS]
-        return cls(
-            designs, survey.yardstick, Designs(region, predict(region), np.zeros(len(region), bool)), samples
+        region, minima = (
+            Designs(x, predict(x), np.zeros(len(x), bool))
+            for x in (rng.permutation(survey.population)[:_REGION_ROWS], survey.minima)
         )
+        return cls(designs, survey.yardstick, region, minima, samples)
 
     @classmethod
     def without_surrogate(cls, evidence: Evidence, tolerance: Mapping[str, float]) -> Self:
         """The result where too few calls succeeded to fit anything."""
         none = Designs(evidence.x[:0], evidence.y[:0], evidence.ok[:0])
         yardstick = Yardstick.measure(evidence, tolerance, none.x, none.y)
-        return cls(best_evaluated(evidence, yardstick), yardstick, none, {})
+        return cls(best_evaluated(evidence, yardstick), yardstick, none, none, {})
 
     @property
     def draws(self) -> int:
@@ -174,6 +176,9 @@ class FrozenFront(Frozen):
 
     def near_optimal(self, evidence: Evidence) -> tuple[Design, ...]:
         return listed(evidence.problem, self.region.x, self.region.y, self.region.verified)
+
+    def mapped(self, evidence: Evidence) -> tuple[Design, ...]:
+        return listed(evidence.problem, self.minima.x, self.minima.y, self.minima.verified)
 
     def least_violation(self, evidence: Evidence) -> Violation | None:
         x, y = evidence.x[evidence.ok], evidence.y[evidence.ok]

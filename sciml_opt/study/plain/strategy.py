@@ -6,8 +6,11 @@ import numpy as np
 
 from sciml_opt.arrays import Array
 from sciml_opt.certification.bounds import Claim
+from sciml_opt.infill.criteria import Criterion
+from sciml_opt.problem.study import Study
 from sciml_opt.study.evidence import Evidence
 from sciml_opt.study.plain.frozen import FrozenFront
+from sciml_opt.study.plain.named import Named
 from sciml_opt.study.plain.proposals import Proposer
 from sciml_opt.study.plain.survey import Survey
 from sciml_opt.study.schedule import Schedule
@@ -20,6 +23,11 @@ _STEP_SWARM, _FINAL_SWARM = 4_000, 30_000
 
 class Plain(Strategy):
     frozen = FrozenFront
+
+    def __init__(self, study: Study) -> None:
+        super().__init__(study)
+        given = study.run.criterion
+        self.criterion = None if given == "auto" else Criterion.of(given, self.recipe())
 
     def round_cost(self, schedule: Schedule, front: int) -> int:
         cost = schedule.binomial
@@ -37,7 +45,9 @@ class Plain(Strategy):
     ) -> Proposer:
         tolerance = self.study.certificate.tolerance
         survey = Survey.take(self.domain, evidence, surrogate, tolerance, _STEP_SWARM, start, rng)
-        return Proposer(self.domain, evidence, survey, rng)
+        if self.criterion is None:
+            return Proposer(self.domain, evidence, survey, rng)
+        return Named(self.domain, evidence, survey, rng, self.criterion, schedule)
 
     def freeze(
         self,

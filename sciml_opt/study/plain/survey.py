@@ -74,6 +74,8 @@ class Survey:
     front: Designs
     # The swarm's distinct, feasible, near-optimal points that have not been evaluated.
     population: Array
+    # With one objective, the separate minima that the swarm mapped.
+    minima: Array
     # Whether a single best design may be a predicted one, because there is no model to evaluate it.
     proposing: bool = False
 
@@ -130,7 +132,9 @@ class Survey:
         near = near[fresh[near]]
         if evidence.problem.size == np.inf:
             near = near[distinct_rows(np.round(domain.unit(x[near]) / _GRAIN))]
-        return cls(belief, yardstick, front, x[near])
+        return cls(
+            belief, yardstick, front, x[near], domain.codes(found.minima_x[: 12 * (best.shape[1] == 1)])
+        )
 
     @cached_property
     def held_out(self) -> Array:

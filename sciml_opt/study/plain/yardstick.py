@@ -86,6 +86,10 @@ class Yardstick:
         nearby = 8 * np.quantile(np.nan_to_num(np.abs(residuals), nan=1e300, posinf=1e300), 0.25, axis=0)
         for j in np.flatnonzero(problem.equalities & (nearby > 0)):
             if (excess := band()[j] / (TOLERANCE * nearby[j])) > 1:
+                # The sample may still be far from it, so the size of the number to be met counts too.
+                sides = problem.constraints[j].comparison.small, problem.constraints[j].comparison.large
+                for target in filter(None, (abs(float(side({}))) for side in sides if not side.names)):
+                    excess *= np.clip(nearby[j] / target, 1, 100)
                 columns = list(problem.columns_of(set(problem.constraints[j].names) - given.keys()))
                 tolerance[columns] = np.maximum(tolerance[columns] / excess, round_off[columns])
         return cls(tuple(scales), tolerance, scale, reach, band())

@@ -14,7 +14,7 @@ from sciml_opt.robustness.statistics import Statistics
 from sciml_opt.study.evidence import Evidence
 from sciml_opt.study.result import Design, Violation, listed
 from sciml_opt.study.robust import trial
-from sciml_opt.study.robust.intervals import moment_shift, term_range, worst_shift
+from sciml_opt.study.robust.intervals import moment_shift, worst_shift
 from sciml_opt.study.robust.survey import Survey
 from sciml_opt.study.schedule import Schedule
 from sciml_opt.study.strategy import Frozen, Proposal
@@ -133,7 +133,7 @@ class FrozenMoments(Frozen):
                     )
                 )
         low, high = np.transpose(shifts)
-        lower, upper = term_range(problem, self.x, self.values, low - self.slack, high + self.slack)
+        lower, upper = problem.term_range(self.x, self.values, low - self.slack, high + self.slack)
         terms, m, intervals = problem.terms(self.x, self.values), len(problem.objectives), []
         for t, term in enumerate((*problem.objectives, *problem.constraints)):
             centre = terms[:, t] * (t < m)
@@ -190,10 +190,7 @@ class FrozenMoments(Frozen):
         )
 
     def least_violation(self, evidence: Evidence) -> Violation | None:
-        problem = evidence.problem
-        g = problem.terms(self.x, self.values)[:, len(problem.objectives) :]
-        breach = np.hstack([np.where(problem.equalities, np.abs(g), g), problem.exact_breach(self.x)])
-        return Violation.least(problem, self.x, np.maximum(np.nan_to_num(breach, nan=np.inf), 0))
+        return Violation.predicted(evidence.problem, self.x, self.values)
 
     def notes(self, evidence: Evidence, schedule: Schedule) -> list[str]:
         problem, notes = evidence.problem, []

@@ -1,6 +1,5 @@
 """From errors in the outputs to intervals on the goal's statistics, and on to its terms."""
 
-import itertools
 import math
 from collections.abc import Callable
 
@@ -9,7 +8,6 @@ from scipy.special import stdtrit
 
 from sciml_opt.arrays import Array
 from sciml_opt.problem.expressions import Expression, Statistic
-from sciml_opt.problem.problem import Problem
 
 
 def mean_interval(values: Array, error: float) -> tuple[float, float]:
@@ -55,30 +53,3 @@ def worst_shift(
             for s in nested
         ]
     return float(np.nan_to_num(np.abs(moves), nan=np.inf, posinf=np.inf).max(axis=1).sum(axis=0).max())
-
-
-def term_range(problem: Problem, x: Array, values: Array, low: Array, high: Array) -> tuple[Array, Array]:
-    """The lowest and highest of each term (designs, terms), over the corners of the statistics' intervals."""
-    names = [o.expression.names for o in problem.objectives] + [c.names for c in problem.constraints]
-    owner = np.array([s.name for s in problem.statistics for _ in s.columns])
-    least = np.array([0 if name.startswith("std(") else -np.inf for name in owner])
-    found = []
-    for t, some in enumerate(names):
-        own = [owner == s.name for s in problem.statistics if s.name in some]
-        # Both ends of a worst case move together, and then apart.
-        signs = [np.zeros(len(owner))] + [
-            np.array(corner) @ np.reshape(own, (-1, len(owner))) * apart
-            for corner in itertools.product((-1, 1), repeat=len(own))
-            for apart in (1, np.where(np.char.startswith(problem.quantities, "lowest("), -1, 1))
-        ]
-        with np.errstate(invalid="ignore"):
-            moved = np.array(
-                [np.maximum(values + np.where(s > 0, high, np.where(s < 0, low, 0)), least) for s in signs]
-            )
-        terms = problem.terms(x, moved)[..., t]
-        unknown = np.isnan(terms).any(axis=0)
-        found.append(
-            [np.where(unknown, -np.inf, terms.min(axis=0)), np.where(unknown, np.inf, terms.max(axis=0))]
-        )
-    lower, upper = np.transpose(found, (1, 2, 0))
-    return lower, upper

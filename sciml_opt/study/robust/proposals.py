@@ -9,7 +9,6 @@ from sciml_opt.infill.failures import WORTH_TRYING
 from sciml_opt.optimizers.pareto import thin, worst_gap
 from sciml_opt.problem.variables import FARTHEST
 from sciml_opt.study.domain import among
-from sciml_opt.study.robust.intervals import term_range
 from sciml_opt.study.robust.survey import Survey
 from sciml_opt.study.robust.trial import Forecast, dimensions, draw
 from sciml_opt.study.schedule import Readiness, excess
@@ -83,7 +82,7 @@ class _Refining(Step):
             return Readiness(0.0, 0.0)
         forecast, x = self.forecast, survey.best
         strain = (forecast.std / forecast.tolerance).max(axis=1)
-        lower, upper = term_range(self.problem, x, survey.coarse(x), -forecast.radius, forecast.radius)
+        lower, upper = self.problem.term_range(x, survey.coarse(x), -forecast.radius, forecast.radius)
         with np.errstate(divide="ignore", invalid="ignore"):
             width = np.where(forecast.leeway > 0, (upper - lower) / 2 / forecast.leeway, 0)
         expected = max(excess(strain[: len(strain) * 2 // 3]), float(np.nan_to_num(width, nan=1e6).max()))

@@ -12,7 +12,6 @@ from sciml_opt.robustness.statistics import Statistics
 from sciml_opt.robustness.uncertainty import Uncertainty
 from sciml_opt.study.domain import Domain
 from sciml_opt.study.evidence import Evidence
-from sciml_opt.study.robust.intervals import term_range
 from sciml_opt.study.robust.trial import Forecast
 from sciml_opt.surrogates.surrogate import Surrogate
 
@@ -95,7 +94,7 @@ class Survey:
                 else np.minimum(forecast.radius, _READY * forecast.sizes)
             )
             radius = np.maximum(radius if self.certifying else 0, _UNSEEN * forecast.sizes * self.final)
-            tested = term_range(self.problem, x, values, -radius, radius)[1] - terms
+            tested = self.problem.term_range(x, values, -radius, radius)[1] - terms
             self.allowance = np.nan_to_num(tested[:, m:], posinf=0).max(axis=0)
             raised[:, m:] = np.maximum(raised[:, m:], np.nan_to_num(tested[:, m:], posinf=0))
             raised[:, m:] = np.where(equalities, -0.2 * forecast.leeway[:, m:], raised[:, m:])

@@ -14,7 +14,7 @@ from sciml_opt.robustness.statistics import Statistics
 from sciml_opt.robustness.uncertainty import Uncertainty
 from sciml_opt.sampling.marginals import quasi_uniform
 from sciml_opt.study.evidence import Evidence
-from sciml_opt.study.robust.intervals import term_range, worst_shift
+from sciml_opt.study.robust.intervals import worst_shift
 
 TOLERANCE = 0.01
 # Beside its plain draws, each kind of statistic gets this many calls: in the tails, or round the worst points.
@@ -166,7 +166,7 @@ def _radii(
 def _leeway(problem: Problem, x: Array, values: Array, sizes: Array, given: Mapping[str, float]) -> Array:
     """1% of an objective's value, or near zero a tenth of that of its scale; for an equality, 1% of its scale."""
     terms, m = problem.terms(x, values), len(problem.objectives)
-    lower, upper = term_range(problem, x, values, -TOLERANCE * sizes, TOLERANCE * sizes)
+    lower, upper = problem.term_range(x, values, -TOLERANCE * sizes, TOLERANCE * sizes)
     scaled = np.nan_to_num(np.minimum((upper - lower) / 2, TOLERANCE * sizes.max()), posinf=0)
     leeway = np.maximum(TOLERANCE * np.abs(terms), 0.1 * scaled)
     leeway[:, m:] = scaled[:, m:] * problem.equalities

@@ -17,7 +17,7 @@ class Chaos(Validated):
     """Legendre polynomials on the training box, chosen by least-angle regression. `degree` caps them."""
 
     degree: int = MAX_DEGREE
-    model = LinearModel
+    model, has_variance = LinearModel, True
 
     def __post_init__(self) -> None:
         as_count(self.degree, "degree", least=1, most=30)

@@ -98,7 +98,7 @@ class RelevanceVectors(Validated):
     """Sparse Bayesian learning on Gaussian kernels. With `polynomials` beside them, it is PC-GK-SBL."""
 
     polynomials: bool = False
-    model, most_rows = LinearModel, 20_000
+    model, most_rows, has_variance = LinearModel, 20_000, True
 
     def choices(self, u: Array, v: Array) -> list[dict[str, Any]]:
         return [{"gamma": gamma} for gamma in _widths(u, (0.1, 0.35, 1.2, 4))]

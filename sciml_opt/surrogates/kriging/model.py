@@ -40,7 +40,7 @@ class KrigingModel(Regressor):
         """`rows` maps the given rows to `data`'s; `searched` is how many there were at the last full search."""
         self.data, self.rows, self.structure, self.values = data, rows, structure, values
         self.searched, self.device, self.inputs = searched, device, data.u
-        if clashes := int((data.counts > 1).sum()):
+        if (clashes := int((data.counts > 1).sum())) and not structure.noisy:
             self.note = (
                 f"{clashes} repeated input(s) have different values; the difference is taken as noise."
             )
@@ -113,27 +113,50 @@ class KrigingModel(Regressor):
         return mean
 
     @torch.no_grad()
-    def quantiles(self, u: Array, scores: Array, noise: float = 0.0) -> Array:
-        found = np.empty((len(scores), len(u)))
+    def quantiles(self, u: Array, scores: Array, noise: Array | float = 0.0) -> Array:
+        found, noise = np.empty((len(scores), len(u))), np.broadcast_to(noise, len(u))
         for rows, block in self._blocks(u):
             points = self.warped(block)
             cross = self.kernel.forward(points, self.u)
             left = self.whiten(block, points, cross)[2]
-            found[:, rows] = self.moved(self._latent(block, cross), left + noise, scores)
+            found[:, rows] = self.moved(
+                self._latent(block, cross), left + left.new_tensor(noise[rows]), scores
+            )
         return found
 
     def std(self, u: Array) -> Array:
         return mean_and_std(self.quantiles(u, SPREAD))[1]
 
+    def noise_share(self, u: Array) -> Array:
+        """One observation's noise variance over the process variance."""
+        return np.full(len(u), self.nugget)
+
     def observed_std(self, u: Array) -> Array:
-        return mean_and_std(self.quantiles(u, SPREAD, self.nugget))[1]
+        return mean_and_std(self.quantiles(u, SPREAD, self.noise_share(u)))[1]
+
+    def noise_std(self, u: Array) -> Array:
+        if "output_warp" in self.warps:
+            return super().noise_std(u)
+        return self.data.span * np.sqrt(self.variance * self.noise_share(u))
+
+    def reinterpolated(self) -> "KrigingModel":
+        """Forrester's re-interpolation: the same mean, and a variance that vanishes at the training inputs."""
+        data = self.data
+        fitted = (self.predict(data.u) - data.offset) / data.span
+        exact = replace(data, v=fitted, counts=np.ones_like(fitted), scatter=0.0, noise=None)
+        values = {name: value for name, value in self.values.items() if name not in ("nugget", "variance")}
+        return KrigingModel(
+            exact, self.rows, replace(self.structure, nugget=0.0), values, self.searched, self.device
+        )
 
     def _unseen(self, errors: Tensor, variances: Tensor) -> tuple[Array, Array]:
         z = self.z - errors
         if self.mean is not None:
             z = z + self.mean(torch.as_tensor(self.data.u, device=self.device))
         # A row varies more than the mean of its repeats.
-        variances = variances + self.nugget * (1 - 1 / z.new_tensor(self.data.counts))
+        data = self.data
+        averaged = self.nugget / data.counts if data.noise is None else data.noise / self.variance
+        variances = variances + z.new_tensor(np.maximum(self.noise_share(data.u) - averaged, 0))
         return mean_and_std(self.moved(z, variances, SPREAD)[:, self.rows])
 
     @torch.no_grad()
@@ -189,7 +212,7 @@ class KrigingModel(Regressor):
         return self.output(self._latent(flat, cross).reshape(sets, size) + moves)
 
     def lookahead(self, u: Array) -> Lookahead:
-        return _Conditioning(self, torch.tensor(u, device=self.device))
+        return _Conditioning(self, torch.tensor(u, device=self.device), self.noise_share(u))
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         structure, data = self.structure, self.data
@@ -268,24 +291,30 @@ class _Conditioning(Lookahead):
     """Rank-one updates of the posterior covariance, which do not depend on the values to be observed."""
 
     @torch.no_grad()
-    def __init__(self, model: KrigingModel, u: Tensor) -> None:
-        self.model, self.points = model, model.warped(u)
+    def __init__(self, model: KrigingModel, u: Tensor, noise: Array) -> None:
+        self.model, self.points, self.noise = model, model.warped(u), noise
         cross = torch.cat([model.kernel.forward(part, model.u) for part in self.points.split(256)])
         self.white, self.gap, self.first = model.whiten(u, self.points, cross)
         self.left, self.updates = self.first.clone(), u.new_empty(0, len(u))
 
     @torch.no_grad()
-    def observe(self, row: int) -> None:
+    def _covariance(self, rows: Index) -> Tensor:
         model = self.model
-        covariance = (
-            model.kernel.forward(self.points[row : row + 1], self.points)[0]
-            - self.white[:, row] @ self.white
-            + self.gap[:, row] @ model.factor.trend_covariance @ self.gap
-            - self.updates[:, row] @ self.updates
+        return (
+            model.kernel.forward(self.points[rows], self.points)
+            - self.white[:, rows].T @ self.white
+            + self.gap[:, rows].T @ model.factor.trend_covariance @ self.gap
+            - self.updates[:, rows].T @ self.updates
         )
-        update = covariance / math.sqrt(float(self.left[row]) + model.nugget)
-        self.updates = torch.cat([self.updates, update[None]])
-        self.left = (self.left - update.square()).clamp_min(0)
+
+    def covariance(self, rows: Index) -> Array:
+        scale = self.first.clamp_min(1e-30).rsqrt()
+        return (self._covariance(rows) * scale[rows, None] * scale).clamp(-1, 1).cpu().numpy()
+
+    def observe(self, row: int) -> None:
+        update = self._covariance(np.array([row])) / math.sqrt(float(self.left[row]) + self.noise[row])
+        self.updates = torch.cat([self.updates, update])
+        self.left = (self.left - update[0].square()).clamp_min(0)
 
     def remaining(self) -> Array:
         return (self.left / self.first.clamp_min(1e-300)).sqrt().cpu().numpy()

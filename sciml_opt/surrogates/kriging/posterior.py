@@ -18,6 +18,9 @@ from sciml_opt.surrogates.kriging.structure import Structure, Values
 # Nats charged for each e-fold of nugget above exp(_FREE_NUGGET), so that a few rows are interpolated and
 # not explained away as noise.
 _NUGGET_COST, _FREE_NUGGET = 0.5, -8.0
+import os
+
+_LS, _LW, _NW = (float(os.environ.get(k, v)) for k, v in dict(LS=-0.4, LW=0.8, NW=2).items())
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,9 @@ def _priors(likelihood: Likelihood) -> dict[str, _Prior]:
     structure, data = likelihood.structure, likelihood.data
     d = data.u.shape[1]
     if isinstance(structure.kernel, str):
-        kernel = [_prior(d, typical_lengthscale(d), 3.0, -6, 9)]
+        kernel = [
+            _prior(d, typical_lengthscale(d) + _LS * structure.noisy, _LW if structure.noisy else 3.0, -6, 9)
+        ]
         if structure.additive:
             kernel += [_prior(d, typical_lengthscale(1), 1.5, -6, 5), _prior(d, 0, 5, -18, 18, 3)]
         if structure.kernel == "power-exponential":
@@ -72,7 +77,8 @@ def _priors(likelihood: Likelihood) -> dict[str, _Prior]:
         kernel = [_prior(len(start), start, 100, -np.inf, np.inf)]
     priors = {"kernel": _joined(kernel)}
     if structure.nugget is None and data.noise is None:
-        priors["nugget"] = _prior(1, -14, np.inf, math.log(likelihood.floor) - 2, 3, 6)
+        exact = _prior(1, -14, np.inf, math.log(likelihood.floor) - 2, 3, 6)
+        priors["nugget"] = _prior(1, -4, _NW, -22, 4, 2) if structure.noisy else exact
     if data.noise is not None:
         priors["variance"] = _prior(1, -2, 10, -30, 20, 2)
     if structure.warp_inputs:
@@ -116,7 +122,8 @@ class Posterior:
         if at is None:
             return math.inf, np.zeros_like(theta)
         pull = (theta - self.prior.centre) / self.prior.width
-        excess = math.exp(values["nugget"][0] - _FREE_NUGGET) if "nugget" in values else 0.0
+        charged = "nugget" in values and not self.likelihood.structure.noisy
+        excess = math.exp(values["nugget"][0] - _FREE_NUGGET) if charged else 0.0
         loss = at.loss + float(pull @ pull) / 2 + _NUGGET_COST * math.log1p(excess)
         if not gradient:
             return loss, pull
@@ -161,7 +168,7 @@ class Posterior:
 
     def without_needless_nugget(self, fit: Fit) -> Fit:
         """The likelihood is flat in a small nugget, so a descent leaves it wherever it stopped mattering."""
-        if "nugget" not in fit.values:
+        if "nugget" not in fit.values or fit.structure.noisy:
             return fit
         exact = self.best_of([fit.values | {"nugget": np.array([-np.inf])}])
         return exact if exact.loss < fit.loss + 1 else fit

@@ -146,8 +146,12 @@ class Kriging(Recipe):
             best = Posterior(many, previous.structure, device).descend(previous.values, 25)
             # A model that needs noise where it needed none has been contradicted by the new rows.
             noise = [values.get("nugget", [-np.inf])[0] for values in (best.values, previous.values)]
-            noisier = noise[0] > max(noise[1] + 4, -20)
-            if _EVERY_ROW < n < _REGROWTH * previous.searched and not noisier and np.isfinite(best.loss):
+            noisier = noise[0] > max(noise[1] + 4, -20) and not base.noisy
+            if (
+                _EVERY_ROW * (not base.noisy) < n < _REGROWTH * previous.searched
+                and not noisier
+                and np.isfinite(best.loss)
+            ):
                 searched = previous.searched
         if best is None or searched == n:
             if len(few.v) == len(many.v):

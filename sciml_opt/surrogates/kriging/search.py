@@ -91,7 +91,7 @@ class Search:
 
     def _warp_output(self, fit: Fit) -> Fit:
         n, d = self.data.u.shape
-        noisy = self.data.repeats or self.data.noise is not None
+        noisy = self.base.noisy or self.data.repeats or self.data.noise is not None
         if not self.open_output_warp or fit.structure.warp_output or n < d + 4 or noisy:
             return fit
         structure = replace(fit.structure, warp_output=True)

@@ -31,6 +31,8 @@ class Structure:
     separable: bool = False
     # The trend's terms, where they are a selection and not all those up to `degree`.
     powers: Sequence[Sequence[int]] | None = None
+    # The rows are known to be noisy, so the priors expect a nugget and ask more of a lengthscale.
+    noisy: bool = False
 
     def trend(self, dims: int) -> PolynomialMean:
         return PolynomialMean(self.powers or total_degree(dims, self.degree))
@@ -55,5 +57,6 @@ class Structure:
             f"{type(self.mean).__name__} trend": self.mean is not None,
             "warped inputs": self.warp_inputs,
             "warped output": self.warp_output,
+            "noisy": self.noisy,
         }
         return ", ".join(part for part, used in parts.items() if used)

@@ -48,7 +48,8 @@ class PolynomialMean(gpytorch.means.Mean):
         return legendre(t, self.degree)[..., self.powers[:, k]]
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.basis(x) @ self.coefficients
+        # onnxruntime multiplies this basis by a flat vector wrongly, and by a column correctly.
+        return (self.basis(x) @ self.coefficients[:, None])[..., 0]
 
 
 @functools.lru_cache(maxsize=32)

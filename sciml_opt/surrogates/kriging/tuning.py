@@ -17,6 +17,7 @@ def tuned(search: Search, usual: Fit, trends: Sequence[dict[str, Any]], warp_out
     """The best structure, unless `usual` does as well. Each of `trends` holds fields of a Structure."""
     data, base = search.data, search.base
     n, d = data.u.shape
+    warp_output = warp_output and not base.noisy
     space: dict[str, Sequence[Any]] = {
         "kernel": list(PROFILES) if search.open_kernel else [base.kernel],
         "trend": trends,

@@ -1,8 +1,8 @@
-"""result.json and the CSV files."""
+"""result.json."""
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from sciml_opt.certification.certificate import Certificate
-from sciml_opt.study.evidence import failure
-from sciml_opt.study.result import Design, Result
+from sciml_opt.study.result import Result
 
 FORMAT = 1
 
@@ -58,38 +57,13 @@ def result_json(result: Result) -> str:
         "failures": result.failures,
         "notes": result.notes,
         "fingerprint": result.fingerprint,
-        "designs": [asdict(design) for design in result.designs],
+        "designs": [
+            {
+                k: v
+                for k, v in asdict(design).items()
+                if result.study.noisy or k not in ("intervals", "replicates")
+            }
+            for design in result.designs
+        ],
     }
     return json.dumps(_finite(content), indent=1, allow_nan=False) + "\n"
-
-
-def design_table(result: Result, designs: Sequence[Design]) -> tuple[list[str], list[list[object]]]:
-    """Variables, objectives, the other outputs and whether the values are rigorous."""
-    problem = result.study.problem
-    names = (
-        [v.name for v in problem.variables if v.chosen]
-        + [o.text for o in problem.objectives]
-        + list(problem.quantities)
-    )
-    names = list(dict.fromkeys(names))
-    values = [{**design.outputs, **design.objectives, **design.variables} for design in designs]
-    return [*names, "verified"], [
-        [*map(row.get, names), d.verified] for row, d in zip(values, designs, strict=True)
-    ]
-
-
-def call_table(result: Result) -> tuple[list[str], list[list[object]]]:
-    """Every finished call, with all that the model returned."""
-    problem, done = result.study.problem, [(call, call.outcome) for call in result.history if call.outcome]
-    inputs = [variable.name for variable in problem.variables]
-    outputs = list({name: None for _, outcome in done for name in outcome.outputs if name not in inputs})
-    rows: list[list[object]] = [
-        [
-            *map(call.variables.get, inputs),
-            *map(outcome.outputs.get, outputs),
-            call.role,
-            failure(problem, outcome),
-        ]
-        for call, outcome in done
-    ]
-    return [*inputs, *outputs, "call role", "call failure"], rows

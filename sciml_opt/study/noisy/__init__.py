@@ -1,0 +1,1 @@
+"""Studies of a model whose outputs differ from call to call. The goal is in their means."""

@@ -1,0 +1,181 @@
+"""A noisy result frozen for testing: fresh replicates must confirm the predicted means."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+from sciml_opt.arrays import Array
+from sciml_opt.certification.certificate import Certificate, Interval, Verdict, joint_verdict
+from sciml_opt.study.domain import among
+from sciml_opt.study.evidence import Evidence
+from sciml_opt.study.noisy import replication
+from sciml_opt.study.noisy.survey import Survey
+from sciml_opt.study.result import Design, Violation, listed
+from sciml_opt.study.schedule import Schedule
+from sciml_opt.study.strategy import Frozen, Proposal
+
+_ASSUMPTION = "The intervals assume independent calls, and no rare outcome so large that the replicates missed its effect."
+# The surrogate's own 95% interval takes its settings as known. This factor makes up for their being estimates.
+_WIDENING = float(os.environ.get("WI", 1.3))
+
+
+@dataclass(frozen=True)
+class FrozenMeans(Frozen):
+    # The designs, their predicted means and the half-widths of the 95% intervals. The first `claimed` are tested.
+    x: Array
+    y: Array
+    reach: Array
+    claimed: int
+    replicates: int
+    needed: int
+    round: int
+    error: float
+    tolerance: Array
+    band: Array
+    # Where there is no design: those that came closest, and their predicted means.
+    closest: Array
+    closest_y: Array
+
+    @classmethod
+    def nothing(cls, x: Array, y: Array) -> Self:
+        return cls(x[:0], y[:0], y[:0], 0, 0, 0, 0, 0.0, np.full(y.shape[1], np.nan), np.empty(0), x, y)
+
+    @classmethod
+    def of(cls, survey: Survey) -> Self:
+        schedule, surrogate, yardstick = survey.schedule, survey.surrogate, survey.yardstick
+        if not len(survey.front):
+            return cls.nothing(survey.closest, surrogate.mean(survey.closest))
+        replicates = survey.replicates if survey.designs else min(survey.replicates, schedule.allowance)
+        anchors = survey.anchors[: None if replicates > 2 else 0]
+        x = survey.returned(anchors)
+        y, std = survey.belief.outputs(x)
+        freedom = (
+            max(len(survey.sampled) - survey.domain.dims - 2, 2) + len(surrogate.y) - len(survey.sampled)
+        )
+        tolerance = yardstick.tolerance[: y.shape[1]]
+        if len(anchors):
+            # Where the noise is uneven, the default follows the designs that are tested.
+            own = [name in survey.given for name in survey.problem.outputs]
+            tolerance = np.where(
+                own, tolerance, np.maximum(tolerance, surrogate.noise_std(anchors).max(axis=0) / 2)
+            )
+        needed = replication.sizes(round(schedule.noise, 2), schedule.error)[1]
+        reach = _WIDENING * stdtrit(freedom, 0.975) * std
+        counts = len(anchors), replicates, needed, schedule.rounds + 1
+        return cls(x, y, reach, *counts, schedule.error, tolerance, yardstick.band, x[:0], y[:0])
+
+    @property
+    def draws(self) -> int:
+        return self.claimed * self.replicates
+
+    @property
+    def can_pass(self) -> bool:
+        return self.claimed > 0 and self.replicates >= replication.FEWEST
+
+    def _fresh(self, evidence: Evidence) -> list[Array]:
+        """Each tested design's outputs in this round. Rows told beyond the plan do not count."""
+        own = evidence[evidence.rounds == self.round]
+        return [own.y[among(own.x, x[None])][: self.replicates] for x in self.x[: self.claimed]]
+
+    def outstanding(self, evidence: Evidence) -> list[Proposal]:
+        fresh = self._fresh(evidence)
+        if any(np.isnan(y).any() for y in fresh):
+            return []
+        return [
+            Proposal(x, "mean")
+            for x, y in zip(self.x, fresh, strict=False)
+            for _ in range(self.replicates - len(y))
+        ]
+
+    def _measured(self, evidence: Evidence, error: float) -> tuple[Array, Array] | None:
+        """The fresh means and their t-intervals' half-widths, once every replicate has given a value."""
+        fresh = self._fresh(evidence)
+        if not fresh or any(len(y) < self.replicates or np.isnan(y).any() for y in fresh):
+            return None
+        width = -stdtrit(self.replicates - 1, error / 2) / np.sqrt(self.replicates)
+        return np.mean(fresh, axis=1), width * np.std(fresh, axis=1, ddof=1)
+
+    def _intervals(self, evidence: Evidence) -> list[Interval]:
+        problem = evidence.problem
+        # A false pass needs one particular interval to miss, so only the outputs within one term share the error.
+        shared = max([1] + [len(problem.columns_of(c.names)) for c in problem.constraints])
+        if (measured := self._measured(evidence, self.error / shared)) is None:
+            return []
+        (mean, reach), x, m, found = measured, self.x[: self.claimed], len(problem.objectives), []
+        lower, upper = problem.term_range(x, mean, -reach, reach)
+        terms = problem.terms(x, self.y[: self.claimed])
+        for row in range(self.claimed):
+            place = f" at design {row + 1}" * (self.claimed > 1)
+            for k, name in enumerate(problem.outputs):
+                ends = (
+                    mean[row, k] + reach[row, k] * np.array([-1, 1]),
+                    self.y[row, k] + self.tolerance[k] * np.array([-1, 1]),
+                )
+                found.append(
+                    Interval(f"mean({name}){place}", float(self.y[row, k]), *np.ravel(ends).tolist())
+                )
+            for j, (constraint, band) in enumerate(
+                zip(problem.constraints, self.band.tolist(), strict=True), m
+            ):
+                values = (float(table[row, j]) for table in (terms, lower, upper))
+                found.append(
+                    Interval(
+                        constraint.text + place, *values, -band if constraint.equality else -np.inf, band
+                    )
+                )  # type: ignore[call-arg]
+        return found
+
+    def certificate(self, evidence: Evidence, coverage: float, confidence: float, calls: int) -> Certificate:
+        intervals, fresh = self._intervals(evidence), self._fresh(evidence)
+        verdict = joint_verdict(intervals) if self.can_pass else Verdict.INCONCLUSIVE
+        rows = np.repeat(np.arange(self.claimed), [len(y) for y in fresh]).astype(int)
+        sample = self.x[rows], self.y[rows], np.vstack([self.y[:0], *fresh])
+        claim = verdict, coverage, confidence, evidence.problem.outputs, self.tolerance
+        return Certificate(
+            *claim, {}, calls, self.needed, *sample, intervals=tuple(intervals), assumption=_ASSUMPTION
+        )
+
+    def returned(self, evidence: Evidence) -> tuple[Design, ...]:
+        """A replicated design carries its fresh mean, unless so few were made that the surrogate knows better."""
+        problem, y, reach, fresh = (
+            evidence.problem,
+            self.y.copy(),
+            self.reach.copy(),
+            np.zeros(len(self.x), int),
+        )
+        if self.can_pass and (measured := self._measured(evidence, 0.05)) is not None:
+            y[: self.claimed], reach[: self.claimed], fresh[: self.claimed] = *measured, self.replicates
+        m = len(problem.objectives)
+        terms = np.sort(
+            np.array(problem.term_range(self.x, y, -reach, reach))[..., :m] * problem.signs, axis=0
+        )
+        names = [*problem.outputs, *(objective.text for objective in problem.objectives)]
+        ends = np.concatenate([[y - reach, y + reach], terms], axis=2).transpose(1, 2, 0).tolist()
+        return tuple(
+            replace(
+                design,
+                intervals={name: (a, b) for name, (a, b) in zip(names, own, strict=True)},
+                replicates=int(count),
+            )
+            for design, own, count in zip(listed(problem, self.x, y, fresh < 0), ends, fresh, strict=True)
+        )
+
+    def least_violation(self, evidence: Evidence) -> Violation | None:
+        return Violation.predicted(evidence.problem, self.closest, self.closest_y)
+
+    def notes(self, evidence: Evidence, schedule: Schedule) -> list[str]:
+        notes = {
+            "A design counts as feasible only with a margin for the noise and the surrogate's error.": len(
+                self.closest
+            ),
+            "A replicate failed, so the mean response there cannot be certified.": any(
+                np.isnan(y).any() for y in self._fresh(evidence)
+            ),
+            f"The certificate covers the first {self.claimed} design(s), which were replicated. The others are predictions.": 0
+            < self.claimed
+            < len(self.x),
+        }
+        return [note for note, shown in notes.items() if shown]
