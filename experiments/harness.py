@@ -19,9 +19,9 @@ class Ledger:
         lines = self.path.read_text().splitlines() if self.path.exists() else []
         self.rows = {tuple(key): value for key, value in map(json.loads, lines)}
 
-    def get(self, key, measure):
+    def get(self, key, measure, *arguments):
         if key not in self.rows:
-            self.rows[key] = measure()
+            self.rows[key] = measure(*arguments)
             with self.path.open("a") as file:
                 file.write(json.dumps([key, self.rows[key]]) + "\n")
         return self.rows[key]

@@ -23,12 +23,12 @@ import numpy as np
 import torch
 from kriging_fit import FUNCTIONS
 from moments import FUNCTIONS as APPENDIX
+from real_tables import split
 
 import sciml_opt as so
 from sciml_opt.surrogates.folds import folds
 from sciml_opt.surrogates.neural.recipe import SPACE
 from sciml_opt.surrogates.neural.search import Search
-from sciml_opt.tables.table import Table
 from sciml_opt.tuning.hyperband import Hyperband
 
 
@@ -68,7 +68,7 @@ def keras_tuner(x, y, test, device):
 
 def beside_the_tuner(cases, device):
     print(
-        "| data | KerasTuner: seconds, MSE / variance | search: seconds, speed-up | fit: seconds, MSE / variance | 95% band holds |"
+        "| data | KerasTuner: s, MSE / variance | search: s, speed-up | fit: s, MSE / variance | 95% band holds |"
     )
     print("|---" * 5 + "|")
     so.fit(np.eye(3), np.arange(3), so.Neural(max_epochs=1, effort=0), device=device)
@@ -91,15 +91,6 @@ def smooth():
     for function in (f for f in FUNCTIONS if f.__name__ in ("piston", "borehole", "friedman")):
         x, test = np.random.default_rng(0).random((2, 2_000, FUNCTIONS[function]))
         yield function.__name__, x, function(x), test, function(test)
-
-
-def split(path, seed=0):
-    """A fifth of the distinct inputs is held out."""
-    table = Table.read(path, headless=True)
-    data = np.column_stack([table.numbers(name) for name in table.names])
-    data = np.random.default_rng(seed).permutation(data)
-    held = folds(data[:, :-1], 5, seed) == 0
-    return table.source, data[~held, :-1], data[~held, -1], data[held, :-1], data[held, -1]
 
 
 def tuned_kriging(tables):

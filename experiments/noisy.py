@@ -10,7 +10,7 @@ import tempfile
 import moocore
 import numpy as np
 from harness import Ledger, one_thread, start_up, table, timed
-from noisy_problems import NOISES, PROBLEMS
+from noisy_problems import PROBLEMS
 
 import sciml_opt as so
 from sciml_opt.problem.study import CRITERIA
@@ -68,10 +68,8 @@ def beside_botorch(seeds):
     for name in PROBLEMS:
         for level in (0.05, 0.2):
             keys = [(name, level, uneven, seed) for seed in range(seeds) for uneven in (False, True)]
-            runs = [[theirs.get(key, lambda key=key: peer(*key)) for key in keys]]
-            runs += [
-                [own.get((*key, s), lambda key=key, s=s: ours(*key, s)) for key in keys] for s in (1, 0.5)
-            ]
+            runs = [[theirs.get(key, peer, *key) for key in keys]]
+            runs += [[own.get((*key, s), ours, *key, s) for key in keys] for s in (1, 0.5)]
             losses = [f"{column(some, 'loss', np.median):.2g}, {column(some, 'loss'):.2g}" for some in runs]
             seconds = [
                 f"{start + column(some, 'seconds'):.1f}" for start, some in zip(starts, runs, strict=False)
@@ -109,7 +107,7 @@ def criteria(seeds):
             for name, level in cases:
                 keys = [(name, level, False, seed, 1, criterion) for seed in range(seeds)]
                 runs = [
-                    ledger.get(key, lambda key=key: ours(*key))
+                    ledger.get(key, ours, *key)
                     for key in keys
                     if level or criterion not in ("static", "rtea")
                 ]

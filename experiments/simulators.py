@@ -145,7 +145,7 @@ def dispatch(folder):
                 drive(loop, pool, lambda *_: None)
                 costs.append(time.perf_counter() - start)
         print(
-            f"{'In a worker process' if isolate else 'In this process'}: {costs[0]:.2f} ms a call at first, {costs[-1]:.2f} ms at 10,000"
+            f"In {'a worker' if isolate else 'this'} process: {costs[0]:.2f} ms a call at first, {costs[-1]:.2f} ms at 10,000"
         )
 
 

@@ -66,11 +66,9 @@ class CommandModel:
             *files,
             *(output.file for output in table.outputs.values()),
         }
-        beside = {
-            p: folder / p
-            for p in table.command
-            if os.path.normpath(p) not in local and os.path.isfile(folder / p)
-        }  # noqa: PTH113 - an argument may be too long for a path
+        # Unlike Path.is_file, this takes an argument that is too long for a path.
+        beside = {p: folder / p for p in table.command if os.path.isfile(folder / p)}  # noqa: PTH113
+        beside = {p: path for p, path in beside.items() if os.path.normpath(p) not in local}
         program = table.command[0]
         found = program if os.path.normpath(program) in local else shutil.which(beside.get(program, program))
         if found is None:

@@ -78,7 +78,8 @@ class ModelProcess:
     def run(self, calls: Sequence[Call]) -> list[Outcome]:
         if self._process is None or self._process.poll() is not None:
             self._start()
-        assert (process := self._process) is not None
+        process = self._process
+        assert process is not None
         limit, start = (self.timeout or 0) * len(calls), time.perf_counter()
         timer = threading.Timer(limit, _kill_tree, [process.pid])
         if limit:

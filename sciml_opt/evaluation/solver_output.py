@@ -25,8 +25,9 @@ def _matched(path: Path, pattern: str) -> tuple[float | None, str]:
         return None, f"{path.name} is missing or empty"
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         found = None
-        for match in re.finditer(pattern.encode(), content, re.MULTILINE):  # type: ignore[call-overload]
-            found = (match if match.re.groups else _AFTER.match(content, match.end()))[1] or b""  # type: ignore[call-overload]
+        for match in re.finditer(pattern.encode(), content, re.MULTILINE):
+            word = match if match.re.groups else _AFTER.match(content, match.end())
+            found = (word and word[1]) or b""
     if found is None:
         return None, f"nothing in {path.name} matches its pattern"
     text = found[:100].decode(errors="replace").strip()

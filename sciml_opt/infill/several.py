@@ -60,7 +60,7 @@ def active_learning(c: Candidates) -> Array:
     reach = np.sqrt(2 * np.log(m * len(c.mean) * (np.pi * c.sampled.sum()) ** 2 / 0.3) / 9) * c.std
     low, high = (c.mean - reach) / c.scale, (c.mean + reach) / c.scale
     pessimistic = rows[nondominated(high[rows])]
-    live = ~(worst_gap(high[pessimistic] - epsilon, low) <= 0).any(axis=0)
+    live = worst_gap(high[pessimistic] - epsilon, low).min(axis=0) > 0
     live[pessimistic] = True
     diagonal = np.linalg.norm(high - low, axis=1)
     return np.where(live, diagonal, -1 / (1 + diagonal))

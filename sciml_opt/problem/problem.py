@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from sciml_opt.arrays import Array
+from sciml_opt.arrays import Array, Mask
 from sciml_opt.errors import InputError, suggest
 from sciml_opt.problem.expressions import (
     Comparison,
@@ -141,7 +141,7 @@ class Problem:
         return np.array([objective.sign for objective in self.objectives])
 
     @cached_property
-    def equalities(self) -> Array:
+    def equalities(self) -> Mask:
         return np.array([constraint.equality for constraint in self.constraints], dtype=bool)
 
     @property

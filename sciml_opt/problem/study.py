@@ -203,7 +203,8 @@ class Study:
                     f"{table.place(0)}: {name} = {table.texts(name)[0]} is not among its values in the study."
                 )
             variables[name] = kept | {"values": [variable.value(code[0])]}
-        study = type(self)(**self._given | {"variables": variables, "data": None})
+        given: dict[str, Any] = self._given | {"variables": variables, "data": None}
+        study = type(self)(**given)
         study.claims = {
             o.text: float(table.numbers(o.text, True)[0])
             for o in self.problem.objectives

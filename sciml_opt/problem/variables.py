@@ -62,7 +62,8 @@ class Variable:
     @property
     def reach(self) -> tuple[float, float]:
         """The lowest and highest codes at which the model may be called."""
-        centres = np.linspace(*self.shifted(self.ends, np.array([-1, 1])), 17)
+        low, high = self.shifted(self.ends, np.array([-1, 1]))
+        centres = np.linspace(low, high, 17)
         seen = self.scattered(centres, np.array([[-FARTHEST], [FARTHEST]]))
         return float(seen.min()), float(seen.max())
 
@@ -77,7 +78,7 @@ class Variable:
 
     def describe(self) -> dict[str, Any]:
         """What a journal records, to notice a change."""
-        some = self.scattered(self.ends, np.array([[-2.0], [0.0], [1.0]])).ravel() if self.law else []
+        some = self.scattered(self.ends, np.array([[-2.0], [0.0], [1.0]])).ravel()[: 6 * bool(self.law)]
         return vars(self) | {"law": [f"{value:.7g}" for value in some], "label": None}
 
     @property

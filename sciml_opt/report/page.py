@@ -78,6 +78,11 @@ def write_fit_report(model: Surrogate, saved: Path, notes: Sequence[str]) -> Pat
         {name: draw(model) for name, draw in OF_SURROGATE.items()},
         saved.with_name(f"{saved.stem}.report.html"),
     )
-    values = {"model": model, "scores": scores(model), "plots": plots, "notes": [*notes, *model.notes]}
+    values: dict[str, Any] = {
+        "model": model,
+        "scores": scores(model),
+        "plots": plots,
+        "notes": [*notes, *model.notes],
+    }
     write_whole(path, _render("fit.html.jinja", name=saved.name, versions=versions(), **values))
     return path

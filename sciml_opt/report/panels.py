@@ -63,7 +63,7 @@ def dots(
     """`rows` are the points' places in the table of designs, which the page shows on hover."""
     if len(x):
         gid = "rows-" + "-".join(map(str, rows)) if len(rows) else None
-        defaults = {"marker": "o", "markersize": 3.5, "markeredgewidth": 0.9}
+        defaults: dict[str, Any] = {"marker": "o", "markersize": 3.5, "markeredgewidth": 0.9}
         axes.plot(x, y, linestyle="none", color=colour, label=label or None, gid=gid, **defaults | style)
 
 

@@ -77,7 +77,7 @@ def status(out: str | PathLike[str] = "out") -> Status:
     own = [call.outcome for call in done if call.outcome and call.role != "data"]
     stage, rounds = (
         "searching" if any(call.role not in ("initial", "data") for call in calls) else "sampling",
-        progress.get("rounds"),
+        progress.get("rounds", []),
     )
     if progress.get("testing"):
         stage = f"certificate round {len(rounds)}"

@@ -157,7 +157,7 @@ def _by_quadrature(model: Regressor, inputs: _Inputs, mixing: Array | None) -> T
         return np.hstack([weighted_moments(values, weights) for values in some.sampled(model, z)])
 
     probes = inputs[:: max(len(inputs.x) // 4, 1)]
-    sizes = _SIZES if len(inputs.marginals) < 8 else _SIZES[4:]
+    sizes: tuple[int, ...] = _SIZES if len(inputs.marginals) < 8 else _SIZES[4:]
     # A rule under this size is quasi-Monte Carlo, and two such can agree by chance.
     sizes = tuple(size for size in sizes if size >= 5 ** len(inputs.marginals)) or sizes
     size, coarse = sizes[0], integrate(probes, sizes[0])

@@ -1,5 +1,7 @@
 """The goal's means, standard deviations and worst cases, as a surrogate predicts them."""
 
+from functools import partial
+
 import numpy as np
 import torch
 
@@ -35,18 +37,15 @@ class Statistics:
         def scaled(z: Array) -> Array:
             return encode(columns, uncertainty.scattered(centre, z))[:, places]
 
+        def along(i: int, like: torch.Tensor, z: Array) -> torch.Tensor:
+            return like.new_tensor(scaled(np.outer(z, np.ones(len(places))))[:, i])
+
         nodes = scaled(uncertainty.rule(self.size)[0])
         for name, model in zip(self.problem.outputs, self.surrogate.models, strict=True):
             self._grids[name] = grid = Grid(model, places, nodes)
             if (form := grid.expansion) and form.unwarp is None and uncertainty.mixing is None:
-                along = np.ones(len(places))
-                self._exact[name] = Moments(
-                    form,
-                    {
-                        k: lambda z, i=i, like=form.weights: like.new_tensor(scaled(np.outer(z, along))[:, i])  # type: ignore[misc]
-                        for i, k in enumerate(places)
-                    },
-                )
+                spreads = {k: partial(along, i, form.weights) for i, k in enumerate(places)}
+                self._exact[name] = Moments(form, dict(spreads))
 
     def __call__(self, centres: Array) -> Array:
         """(designs, quantities)"""

@@ -1,5 +1,6 @@
 """Space-filling and classical designs of experiments, in the unit cube."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Sequence
@@ -33,10 +34,7 @@ def _fractional(dims: int, most: int) -> Array:
                     chosen.append(word)
                     sums = [
                         {0},
-                        *(
-                            own | {s ^ word for s in fewer}
-                            for fewer, own in zip(sums, sums[1:], strict=False)
-                        ),
+                        *(own | {s ^ word for s in fewer} for fewer, own in itertools.pairwise(sums)),
                     ]
             if len(chosen) == dims:
                 letters = (

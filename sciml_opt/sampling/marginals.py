@@ -109,7 +109,7 @@ def trapezoid(step: float) -> tuple[Array, Array]:
     count = 2 * round(_REACH / step / 2)
     z = step * np.arange(-count, count + 1)
     weights = np.exp(-(z**2) / 2)
-    return z, weights / weights.sum()
+    return z.astype(float), weights / weights.sum()
 
 
 def gauss(marginal: Marginal, order: int) -> tuple[Array, Array]:
@@ -178,7 +178,7 @@ def copula_factor(correlation: Array, name: str) -> Array:
     if not (np.allclose(correlation, correlation.T) and np.allclose(correlation.diagonal(), 1)):
         raise InputError(f"{name} must be symmetric, with ones on its diagonal.")
     try:
-        return np.linalg.cholesky(correlation)
+        return np.linalg.cholesky(correlation).astype(float)
     except np.linalg.LinAlgError:
         raise InputError(
             f"{name}: no variables can have these correlations together (the matrix is not positive definite)."

@@ -43,7 +43,7 @@ class Audit(Plain):
         """An output that the table leaves out is NaN: its constraints are checked, but no value."""
         if not any(map(table.match, self.problem.outputs)):
             raise InputError(
-                f"{table.source} claims no value to test. Add a column for {self.problem.outputs[0]!r}, or pass a saved surrogate."
+                f"{table.source} claims no value to test. Add a column for {self.problem.outputs[0]!r}, or pass a surrogate."
             )
         names = self.problem.outputs
         return np.column_stack(

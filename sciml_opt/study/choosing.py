@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sciml_opt.arrays import Array, distinct_rows
+from sciml_opt.arrays import Array, Mask, distinct_rows
 from sciml_opt.infill.batch import Pool
 from sciml_opt.infill.belief import Belief
 from sciml_opt.infill.criteria import Criterion
@@ -38,10 +38,10 @@ class Chooser:
             barred = np.vstack([known, self.called])
             pool.open &= ~among(pool.x, barred[~among(barred, known)] if self.belief.noisy else barred)
             pool.open &= domain.allowed(pool.x)
-            for row in range(len(pending)):
-                pool.take(row)
+            for running in range(len(pending)):
+                pool.take(running)
 
-            def scores(pool: Pool = pool, sampled: Array = sampled) -> Array:
+            def scores(pool: Pool = pool, sampled: Mask = sampled) -> Array:
                 return self.criterion(
                     *pool.candidates(sampled, self.scale, self.left, np.random.default_rng(seed))
                 )

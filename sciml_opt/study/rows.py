@@ -195,5 +195,5 @@ def _usable(problem: Problem, outcome: Outcome | None) -> bool:
 
 
 def _agree(problem: Problem, old: Outcome, new: Outcome) -> bool:
-    values = [[outcome.outputs.get(name, np.nan) for name in problem.outputs] for outcome in (old, new)]
-    return bool(np.allclose(*values, rtol=1e-5, atol=0, equal_nan=True))  # type: ignore[misc]
+    before, now = ([outcome.outputs.get(name, np.nan) for name in problem.outputs] for outcome in (old, new))
+    return bool(np.allclose(before, now, rtol=1e-5, atol=0, equal_nan=True))

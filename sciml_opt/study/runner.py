@@ -77,11 +77,11 @@ def drive(loop: "Loop", workers: Workers, watch: Watcher) -> None:
             start = time.perf_counter()
             calls = loop.ask(free, running, _VECTOR if study.model and study.model.vectorized else 1)
             thinking = max(time.perf_counter() - start, 0.9 * thinking if thinking < math.inf else 0)
-            for some in filter(None, (calls[k::free] for k in range(free))):
-                watch(some[0], len(outcomes), failed)
-                running.update(call.id for call in some)
+            for job in filter(None, (calls[k::free] for k in range(free))):
+                watch(job[0], len(outcomes), failed)
+                running.update(call.id for call in job)
                 jobs += 1
-                workers.submit(some).add_done_callback(functools.partial(arrived, some))
+                workers.submit(job).add_done_callback(functools.partial(arrived, job))
         if not jobs:
             return
         for some, found in [finished.get(), *(finished.get() for _ in range(finished.qsize()))]:

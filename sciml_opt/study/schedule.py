@@ -1,7 +1,6 @@
 """How the budget is shared between the search and the certificate's rounds."""
 
 import math
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -71,8 +70,9 @@ class Schedule:
         wanted, least = (
             (max(4 * self.dims + 2, 12), 12)
             if self.study.problem.statistics
-            else (max(int(os.environ.get("IN", 4)) * self.dims + 2, 8), 5)
+            else (max(4 * self.dims + 2, 8), 5)
         )
+        wanted = max(2 * self.dims + 2, 8) if self.study.noisy else wanted
         return min(
             wanted, max(budget // 3, self.dims + 2, least), math.ceil(0.6 * budget) + (least == 5), budget
         )

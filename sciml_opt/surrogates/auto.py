@@ -68,7 +68,7 @@ class Auto(Recipe):
         span = np.ptp(y)
         members, spread = {"kriging": kriging}, np.std(y / span)
         unexplained = float(np.sqrt(np.nanmean(((kriging.held_out()[0] - y) / span) ** 2)) / spread)
-        for name, recipe in _rivals(*u.shape, unexplained).items():
+        for name, recipe in _rivals(len(u), u.shape[1], unexplained).items():
             members[name] = recipe.fit(u, y, seed=seed, device=device)
         guess, std = self._validated(kriging, u, splits(u, seed) if len(members) > 1 else [])
         errors = np.column_stack([guess, *(m.held_out()[0] for m in [*members.values()][1:])]) - y[:, None]

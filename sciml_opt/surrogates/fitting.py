@@ -101,10 +101,8 @@ def fit(
             )
     seen = x[usable.any(axis=1)]
     columns = tuple(
-        Column(name, *((0, len(own) - 1) if own else ends), own)
-        for name, own, *ends in zip(
-            names, categories, seen.min(axis=0).tolist(), seen.max(axis=0).tolist(), strict=True
-        )
+        Column(name, 0, len(own) - 1, own) if own else Column(name, float(values.min()), float(values.max()))
+        for name, own, values in zip(names, categories, seen.T, strict=True)
     )
     u = encode(columns, x)
 

@@ -72,7 +72,7 @@ def _from_table(column: Column, table: Table) -> Array:
     if not column.categories:
         return table.numbers(name, complete=True)
     codes = table.choices(name, column.categories)
-    for row in np.flatnonzero(np.isnan(codes)):
+    for row in np.flatnonzero(np.isnan(codes)).tolist():
         text = table.texts(name)[row]
         raise InputError(
             f"{table.place(row)}: the model was not fitted with {name} = {text!r}. {suggest(text, column.categories)}"

@@ -34,7 +34,7 @@ KINDS: dict[str, type[Regressor]] = {
 
 
 def export_all(models: tuple[Regressor, ...]) -> tuple[list[dict[str, Any]], dict[str, Tensor]]:
-    entries, tensors = [], {}
+    entries, tensors = [], dict[str, Tensor]()
     for k, model in enumerate(models):
         settings, own = model.export()
         entries.append({"kind": model.kind, "settings": settings})

@@ -111,7 +111,7 @@ class Validated(Recipe):
             and len(y) < 1.25 * previous.settings["searched"]
             and previous.settings
         )
-        tried = []
+        tried: list[tuple[float, dict[str, Any], Array, list[tuple[Index, Plain]]]] = []
         for k, choice in enumerate(choices := [warm["choice"]] if warm else self.choices(u, v)):
             progress.report(f"Cross-validating: {type(self).__name__}", k / len(choices))
             guess, models = np.full(len(y), np.nan), list(self._validate(u, v, choice, parts, seed))

@@ -98,7 +98,8 @@ def _sheet(path: Path) -> list[Row]:
     try:
         book = CalamineWorkbook.from_path(path)
         sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in book.sheet_names
         }
     except CalamineError as error:
         raise InputError(f"Cannot read the workbook {path}: {error}.") from None
@@ -109,9 +110,12 @@ def _sheet(path: Path) -> list[Row]:
     }
     if len(tables) != 1:
         raise InputError(
-            f"{path} must have one sheet with numbers, and has {len(tables)}: {', '.join(tables)}. Save the one that you mean on its own."
+            f"{path} must have one sheet with numbers, and has {len(tables)}: {', '.join(tables)}. "
+            "Save the one that you mean on its own."
         )
-    rows = (Row(number, [as_text(value) for value in row]) for number, row in enumerate(*tables.values(), 1))  # type: ignore[call-overload]
+    rows = (
+        Row(number, [as_text(value) for value in row]) for number, row in enumerate(tables.popitem()[1], 1)
+    )
     return [Row(row.line, row.cells, bool(_COMMENT.match(row.cells[0]))) for row in rows if row.filled]
 
 

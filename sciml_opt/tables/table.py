@@ -1,6 +1,6 @@
 """A table of named columns, from a file or from Python, whose cells are read as what they are asked to be."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -97,7 +97,7 @@ class Table:
             row for row in rows if used and len(row.cells) <= used[-1] and len(row.cells) < len(rows[0].cells)
         ]:
             raise InputError(
-                f"{source}, line {short[0].line} has {len(short[0].cells)} of the {len(used)} values. Mark a missing one with NaN."
+                f"{source}, line {short[0].line} has {len(short[0].cells)} of the {len(used)} values. Mark a gap with NaN."
             )
         return cls(source, {titles[j]: columns[j] for j in used}, [row.line for row in rows], tuple(notes))
 
@@ -113,7 +113,7 @@ class Table:
 
     def match(self, name: str) -> str | None:
         """The column of this name: exactly, else apart from case and spacing, else apart from a unit in brackets."""
-        forms = (
+        forms: tuple[Callable[[str], str], ...] = (
             str,
             lambda text: key(text.lstrip("'")),
             lambda text: key(text.partition("(")[0].partition("[")[0]),

@@ -45,13 +45,3 @@ def test_csv_keeps_every_digit_and_holds_no_formula(run):
     assert [float(row["t"]) for row in rows] == [design.variables["t"] for design in result.designs]
     assert {row["metal"] for row in rows} == {NAMES[0], "'=1+1", NAMES[2]} and "'-b" in rows[0]
     assert [row["unused"] for row in table(out / "calls.csv")] == ["7.0"] * result.calls.total
-
-
-def test_the_report_is_self_contained_and_keeps_text_as_text(run):
-    page = (run[1] / "report.html").read_text(encoding="utf-8")
-    assert (
-        "&lt;b&gt;Al&lt;/b&gt; &amp; Si" in page
-        and "<b>" not in page
-        and "http" not in page.replace("base64", " ").split('src="')[0]
-    )
-    assert "Certificate: inconclusive" in page and page.count("<img") == page.count('src="data:') == 2

@@ -52,7 +52,7 @@ def _best(result: Result, evidence: Evidence, f: Array, axes: Axes) -> None:
         )
         if high > low:
             axes.set_ylim(
-                np.sort(objective.sign * (np.array([low, high]) + 0.06 * (high - low) * np.array([-1, 1])))
+                *np.sort(objective.sign * (np.array([low, high]) + 0.06 * (high - low) * np.array([-1, 1])))
             )
         titled(
             axes,
@@ -155,7 +155,7 @@ def _failed(result: Result, evidence: Evidence, columns: list[int], axes: Axes) 
         own = table[rows][some(int(rows.sum()))]
         dots(axes, own[:, 0], own[:, 1], colour, label, marker=marker, markersize=4.5)
     mark_categories(result, axes, *names[:2])
-    titled(axes, *map(result.study.caption, names[:2]), legend=True)  # type: ignore[call-arg,misc]
+    titled(axes, result.study.caption(names[0]), result.study.caption(names[1]), legend=True)
 
 
 def failures(result: Result) -> list[Panel]:

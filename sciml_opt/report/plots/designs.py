@@ -95,7 +95,7 @@ def _parallel(result: Result, names: list[str], axes: Axes) -> None:
             lines.set(gid="rows-" + "-".join(map(str, rows)), label=label)
             axes.add_collection(lines)
     axes.vlines(places, 0, 1, color=INK, linewidth=1)
-    for place in places:
+    for place in range(len(names)):
         axes.text(place, -0.02, f"{low[place]:.4g}", ha="center", va="top")
         axes.text(place, 1.02, f"{high[place]:.4g}", ha="center", va="bottom")
     axes.set_xticks(places, [wrapped(result.study.caption(name), 72 // len(names)) for name in names])

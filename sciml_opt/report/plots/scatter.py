@@ -50,21 +50,25 @@ def moment_table(result: Result) -> list[tuple[str, float, float, float]]:
         samples += [problem.values(certificate.x[:count], certificate.observed[:count])] * (count > 9)
     for statistic in (s for s in problem.statistics if s.over == "scatter"):
         measure = np.mean if statistic.kind == "mean" else partial(np.std, ddof=1)
-        found = [float(measure(statistic.inner(values))) for values in samples] + [np.nan]  # type: ignore[operator]
+        found = [float(measure(statistic.inner(values))) for values in samples] + [np.nan]
         rows.append((statistic.name, result.designs[0].outputs[statistic.name], found[0], found[1]))
     return rows
 
 
 def _limits(result: Result, output: str) -> list[float]:
-    """The numbers that constraints set against statistics of this output alone."""
-    sides = ((c.comparison.small, c.comparison.large) for c in result.study.problem.constraints)
-    return [
-        float(fixed({}))
-        for pair in sides
-        for own, fixed in (pair, pair[::-1])
-        if not fixed.names and {leaf.bare for s in own.statistics for leaf in s.leaves} - {None} == {output}
-        if any(s.kind != "std" for s in own.statistics) and len(own.names) == len(own.statistics)
-    ]
+    """For each constraint on this output's statistics alone, the value at which it would just hold with no scatter."""
+    problem, found = result.study.problem, []
+    for constraint in problem.constraints:
+        own = [s for s in problem.statistics if s.name in constraint.names]
+        if len(own) == len(set(constraint.names)) and {leaf.bare for s in own for leaf in s.leaves} - {
+            None
+        } == {output}:
+            levels = np.array([0.0, 1.0, 3.0])
+            inner = {s.name: levels * (s.kind != "std") for s in own}
+            at_zero, at_one, at_three = constraint.residual(inner).tolist()
+            if at_one != at_zero and np.isclose(at_three - at_zero, 3 * (at_one - at_zero)):
+                found.append(at_zero / (at_zero - at_one))
+    return found
 
 
 def _histogram(name: str, values: Array, limits: list[float], axes: Axes) -> None:
@@ -122,7 +126,7 @@ def sobol(result: Result) -> list[Panel]:
         first, total = (
             np.nan_to_num(np.reshape(table, (len(inputs), -1))[:, k]) for table in (found.first, found.total)
         )
-        order = sorted(random, key=lambda j: -total[j])[:10]  # noqa: B023 - used at once
+        order = sorted(random, key=lambda j: -total[j])[:10]
         names = [result.study.caption(problem.variables[j].name) for j in order]
         draw = partial(
             bars,

@@ -66,7 +66,7 @@ def ranking(model: Surrogate) -> list[Panel]:
 def _trials(output: str, found: tuple[Trial, ...], axes: Axes) -> None:
     table = np.log10([[trial.stop, max(trial.loss, 1e-300)] for trial in found])
     candidates, finite = np.array([trial.candidate for trial in found]), np.isfinite(table[:, 1])
-    dots(axes, *table[finite].T, GREY, "trial", markeredgewidth=0)  # type: ignore[call-arg,misc]
+    dots(axes, table[finite, 0], table[finite, 1], GREY, "trial", markeredgewidth=0)
     best = candidates[np.lexsort((table[:, 1], -table[:, 0]))[0]]
     axes.plot(
         *table[finite & (candidates == best)].T, "o-", color=BLUE, markersize=4, label="best at the end"

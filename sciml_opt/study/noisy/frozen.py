@@ -1,6 +1,5 @@
 """A noisy result frozen for testing: fresh replicates must confirm the predicted means."""
 
-import os
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,15 +18,17 @@ from sciml_opt.study.strategy import Frozen, Proposal
 
 _ASSUMPTION = "The intervals assume independent calls, and no rare outcome so large that the replicates missed its effect."
 # The surrogate's own 95% interval takes its settings as known. This factor makes up for their being estimates.
-_WIDENING = float(os.environ.get("WI", 1.3))
+_WIDENING = 1.3
+# Fewer fresh replicates than this say less than the surrogate does.
+_TELLING = 8
 
 
 @dataclass(frozen=True)
 class FrozenMeans(Frozen):
-    # The designs, their predicted means and the half-widths of the 95% intervals. The first `claimed` are tested.
+    # The designs, their predicted means and both ends of the 95% intervals. The first `claimed` are tested.
     x: Array
     y: Array
-    reach: Array
+    ends: Array
     claimed: int
     replicates: int
     needed: int
@@ -41,7 +42,20 @@ class FrozenMeans(Frozen):
 
     @classmethod
     def nothing(cls, x: Array, y: Array) -> Self:
-        return cls(x[:0], y[:0], y[:0], 0, 0, 0, 0, 0.0, np.full(y.shape[1], np.nan), np.empty(0), x, y)
+        return cls(
+            x[:0],
+            y[:0],
+            np.array([y[:0]] * 2),
+            0,
+            0,
+            0,
+            0,
+            0.0,
+            np.full(y.shape[1], np.nan),
+            np.empty(0),
+            x,
+            y,
+        )
 
     @classmethod
     def of(cls, survey: Survey) -> Self:
@@ -49,8 +63,8 @@ class FrozenMeans(Frozen):
         if not len(survey.front):
             return cls.nothing(survey.closest, surrogate.mean(survey.closest))
         replicates = survey.replicates if survey.designs else min(survey.replicates, schedule.allowance)
-        anchors = survey.anchors[: None if replicates > 2 else 0]
-        x = survey.returned(anchors)
+        anchors = survey.anchors[: None if replicates >= _TELLING else 0]
+        x = survey.returned(survey.anchors)
         y, std = survey.belief.outputs(x)
         freedom = (
             max(len(survey.sampled) - survey.domain.dims - 2, 2) + len(surrogate.y) - len(survey.sampled)
@@ -58,14 +72,22 @@ class FrozenMeans(Frozen):
         tolerance = yardstick.tolerance[: y.shape[1]]
         if len(anchors):
             # Where the noise is uneven, the default follows the designs that are tested.
-            own = [name in survey.given for name in survey.problem.outputs]
+            given = [name in survey.given for name in survey.problem.outputs]
             tolerance = np.where(
-                own, tolerance, np.maximum(tolerance, surrogate.noise_std(anchors).max(axis=0) / 2)
+                given, tolerance, np.maximum(tolerance, surrogate.noise_std(anchors).max(axis=0) / 2)
             )
         needed = replication.sizes(round(schedule.noise, 2), schedule.error)[1]
-        reach = _WIDENING * stdtrit(freedom, 0.975) * std
+        ends = y + np.multiply.outer([-1, 1], _WIDENING * stdtrit(freedom, 0.975) * std)
+        evidence = survey.evidence
+        if len(seen := evidence.y[evidence.ok & (evidence.roles == "confirm") & among(evidence.x, x[:1])]):
+            # A surrogate errs most at its own optimum, so the interval also takes in what fresh calls there say.
+            noise = np.maximum(surrogate.noise_std(x[:1])[0], seen.std(axis=0))
+            own = seen.mean(axis=0) + np.outer(
+                [-1, 1], stdtrit(len(seen) + 4, 0.975) * noise / np.sqrt(len(seen))
+            )
+            ends[:, 0] = np.minimum(ends[0, 0], own[0]), np.maximum(ends[1, 0], own[1])
         counts = len(anchors), replicates, needed, schedule.rounds + 1
-        return cls(x, y, reach, *counts, schedule.error, tolerance, yardstick.band, x[:0], y[:0])
+        return cls(x, y, ends, *counts, schedule.error, tolerance, yardstick.band, x[:0], y[:0])
 
     @property
     def draws(self) -> int:
@@ -95,8 +117,11 @@ class FrozenMeans(Frozen):
         fresh = self._fresh(evidence)
         if not fresh or any(len(y) < self.replicates or np.isnan(y).any() for y in fresh):
             return None
-        width = -stdtrit(self.replicates - 1, error / 2) / np.sqrt(self.replicates)
-        return np.mean(fresh, axis=1), width * np.std(fresh, axis=1, ddof=1)
+        mean, std, root = np.mean(fresh, axis=1), np.std(fresh, axis=1, ddof=1), np.sqrt(self.replicates)
+        # Skewed noise lengthens one tail of the t statistic, by this term of its Cornish-Fisher expansion.
+        t = -stdtrit(self.replicates - 1, error / 2)
+        skew = np.mean(((np.array(fresh) - mean[:, None]) / (std[:, None] + 1e-300)) ** 3, axis=1)
+        return mean, (t + np.abs(skew) * (2 * t**2 + 1) / (6 * root)) * std / root
 
     def _intervals(self, evidence: Evidence) -> list[Interval]:
         problem = evidence.problem
@@ -120,12 +145,9 @@ class FrozenMeans(Frozen):
             for j, (constraint, band) in enumerate(
                 zip(problem.constraints, self.band.tolist(), strict=True), m
             ):
-                values = (float(table[row, j]) for table in (terms, lower, upper))
-                found.append(
-                    Interval(
-                        constraint.text + place, *values, -band if constraint.equality else -np.inf, band
-                    )
-                )  # type: ignore[call-arg]
+                value, low, high = (float(table[row, j]) for table in (terms, lower, upper))
+                least = -band if constraint.equality else -np.inf
+                found.append(Interval(constraint.text + place, value, low, high, least, band))
         return found
 
     def certificate(self, evidence: Evidence, coverage: float, confidence: float, calls: int) -> Certificate:
@@ -139,21 +161,27 @@ class FrozenMeans(Frozen):
         )
 
     def returned(self, evidence: Evidence) -> tuple[Design, ...]:
-        """A replicated design carries its fresh mean, unless so few were made that the surrogate knows better."""
-        problem, y, reach, fresh = (
+        """A replicated design carries its fresh mean."""
+        problem, y, both, fresh = (
             evidence.problem,
             self.y.copy(),
-            self.reach.copy(),
+            self.ends.copy(),
             np.zeros(len(self.x), int),
         )
-        if self.can_pass and (measured := self._measured(evidence, 0.05)) is not None:
-            y[: self.claimed], reach[: self.claimed], fresh[: self.claimed] = *measured, self.replicates
-        m = len(problem.objectives)
-        terms = np.sort(
-            np.array(problem.term_range(self.x, y, -reach, reach))[..., :m] * problem.signs, axis=0
-        )
+        if (measured := self._measured(evidence, 0.05)) is not None:
+            rows = slice(self.claimed)
+            y[rows], both[:, rows], fresh[rows] = (
+                measured[0],
+                measured[0] + np.multiply.outer([-1, 1], measured[1]),
+                self.replicates,
+            )
+        terms = np.array(problem.term_range(self.x, y, both[0] - y, both[1] - y))[
+            ..., : len(problem.objectives)
+        ]
         names = [*problem.outputs, *(objective.text for objective in problem.objectives)]
-        ends = np.concatenate([[y - reach, y + reach], terms], axis=2).transpose(1, 2, 0).tolist()
+        ends = (
+            np.concatenate([both, np.sort(terms * problem.signs, axis=0)], axis=2).transpose(1, 2, 0).tolist()
+        )
         return tuple(
             replace(
                 design,

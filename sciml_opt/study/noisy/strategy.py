@@ -1,6 +1,5 @@
 """The noisy study, as the loop sees it: search by a criterion, replicate the best designs, then test them."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +10,7 @@ from sciml_opt.infill.criteria import Criterion
 from sciml_opt.optimizers.cspso import FRONT_SIZE
 from sciml_opt.problem.study import Study
 from sciml_opt.study.choosing import Chooser
+from sciml_opt.study.domain import among
 from sciml_opt.study.evidence import Evidence
 from sciml_opt.study.noisy import replication
 from sciml_opt.study.noisy.frozen import FrozenMeans
@@ -35,12 +35,12 @@ class Noisy(Strategy):
         name, several = study.run.criterion, len(self.problem.objectives) > 1
         self.replicates = study.run.replicates or (4 if name == "static" else 1)
         if name in ("auto", "static", "rtea"):
-            name = "ehi" if several else "ei" if name == "static" else "kg"
+            name = "ehi" if several else "ei" if name == "static" else "akg"
         self.criterion = Criterion.of(name, self.recipe())
 
     def recipe(self) -> Recipe:
         if self.study.run.surrogate == "auto":
-            return eval("StochasticKriging(separable=False," + os.environ.get("RE", "") + ")")
+            return StochasticKriging(separable=False)
         if not isinstance(recipe := super().recipe(), Kriging):
             raise InputError(
                 "A noisy study needs a surrogate that tells noise from its own doubt: 'auto', 'stochastic', 'kriging' or 'pck'."
@@ -99,12 +99,12 @@ class _Step(Step):
         ) ** 2
         self.lacking = np.ceil(np.clip(lacking.max(axis=1), 0, 1e6)).astype(int)[: len(anchors)]
         spare = schedule.left - self.designs * replicates
-        # With one objective the search ends once no design can be more than a tolerance better.
         self.settled = schedule.spent >= schedule.thorough and (schedule.rounds > 0 or self._settled())
         self.priming = self.designs > 0 and (self.settled or spare <= self.lacking.sum())
         self.calm = self.settled and (self.designs > 0 or self._settled())
 
     def _settled(self) -> bool:
+        """Whether no design is likely to beat the best ones by a hundredth of their scale."""
         survey = self.survey
         if survey.problem.size == 1 or not self.feasible:
             return self.feasible
@@ -120,25 +120,48 @@ class _Step(Step):
         level = np.inf if not self.designs else 2.0 if self.lacking.any() else 0.0
         return Readiness(level, level)
 
+    @property
+    def confirming(self) -> int:
+        """Where no certificate will replicate a single best design, the search ends on this many calls there."""
+        schedule = self.schedule
+        tested = self.designs or schedule.reserve(self.readiness())
+        several = len(self.survey.problem.objectives) > 1
+        return (
+            0
+            if tested or several or not self.feasible
+            else int(np.clip(schedule.study.run.budget // 12, 0, 3 + schedule.spent // 100))
+        )
+
+    def last_word(self) -> list[Proposal]:
+        done = self.survey.evidence.roles[-1] == "confirm"
+        return [] if done else [Proposal(x, "confirm") for x in self.survey.anchors[:1]] * self.confirming
+
+    def _replicates(self, size: int, pending: Array, spare: int) -> list[Proposal]:
+        """A third of those that are lacking at a time, so that a design can still move as its neighbourhood clears."""
+        anchors = self.survey.anchors
+        wanted = np.maximum(self.lacking - [among(pending, x[None]).sum() for x in anchors], 1)
+        turns = np.argsort(np.concatenate([np.arange(n) / n for n in wanted]), kind="stable")
+        x = np.repeat(anchors, wanted, axis=0)[turns]
+        return [
+            Proposal(row, "replicate")
+            for row in np.resize(x, (min(max(size, len(x) // 3), spare), x.shape[1]))
+        ]
+
     def batch(self, size: int, pending: Array, refine: float) -> list[Proposal]:
         survey, strategy, schedule, rng = self.survey, self.strategy, self.schedule, self.rng
         spare = max(schedule.left - schedule.reserve(self.readiness()) * self.feasible, size)
+        if spare <= self.confirming:
+            return [Proposal(survey.anchors[0], "confirm")] * spare
         if self.priming and (self.lacking.any() or self.settled):
-            wanted = np.maximum(self.lacking - [(pending == x).all(axis=1).sum() for x in survey.anchors], 1)
-            # A third at a time, so that the design can still move as its neighbourhood becomes clearer.
-            turns = np.argsort(np.concatenate([np.arange(n) / n for n in wanted]), kind="stable")
-            x = np.repeat(survey.anchors, wanted, axis=0)[turns]
-            return [
-                Proposal(row, "replicate")
-                for row in np.resize(x, (min(max(size, len(x) // 3), spare), x.shape[1]))
-            ]
+            return self._replicates(size, pending, spare)
+        spare -= self.confirming
         name, belief = strategy.study.run.criterion, survey.belief
         if name == "rtea":
-            turns_, closing = (
+            turns, closing = (
                 range(schedule.spent, schedule.spent + size),
                 spare <= 0.05 * strategy.study.run.budget,
             )
-            return rolling_tide(survey.domain, survey.evidence, survey.yardstick, turns_, closing, rng)
+            return rolling_tide(survey.domain, survey.evidence, survey.yardstick, turns, closing, rng)
         if name == "reinterpolation":
             belief = replace(belief, surrogate=belief.surrogate.reinterpolated(), noisy=False)
         near = np.resize(
@@ -160,5 +183,5 @@ class _Step(Step):
             survey.yardstick.reach,
             spare,
         )
-        x = chooser.choose(-(-size // strategy.replicates), pending, start, rng)[0]
+        x = chooser.choose(-(-min(size, spare) // strategy.replicates), pending, start, rng)[0]
         return [Proposal(row, "improve") for row in np.repeat(x, strategy.replicates, axis=0)[:spare]]

@@ -1,6 +1,5 @@
 """The best mean responses that the surrogate can vouch for. No single call counts as evidence here."""
 
-import os
 from dataclasses import replace
 from functools import cached_property
 
@@ -21,7 +20,7 @@ from sciml_opt.study.schedule import Schedule
 from sciml_opt.surrogates.surrogate import Surrogate
 
 # Standard deviations by which doubt counts against a design: in its objectives, and in its constraints.
-_CAUTION, _MARGIN = float(os.environ.get("CA", 0.5)), 2.0
+_CAUTION, _MARGIN = 0.5, 2.0
 
 
 class Survey:
@@ -113,6 +112,12 @@ class Survey:
     def anchors(self) -> Array:
         """The designs to replicate. One that has been replicated keeps its place while it stays near the best."""
         count, front = max(self.designs, 1), self.front
+        if (
+            self.evidence.roles[-1] == "confirm"
+            and (self.cautious(self.evidence.x[-1:], 0.4)[1] <= 0).all()
+            and len(front)
+        ):
+            return self.evidence.x[-1:]
         kept = self.evidence.x[np.isin(self.evidence.roles, ("replicate", "mean")) & self.evidence.ok][::-1]
         kept = kept[distinct_rows(kept)]
         if len(kept) and len(front):

@@ -31,7 +31,13 @@ class Yardstick:
         problem, m, k = evidence.problem, len(evidence.problem.objectives), evidence.y.shape[1]
 
         if not evidence.ok.any():
-            return cls(problem.outputs, np.full(k, np.nan), np.ones(m), np.ones(m), 0.0 * problem.equalities)
+            return cls(
+                problem.outputs,
+                np.full(k, np.nan),
+                np.ones(m),
+                np.ones(m),
+                np.zeros(len(problem.constraints)),
+            )
 
         def table(x: Array, y: Array) -> Array:
             return np.hstack([y, problem.terms(x, y)[:, :m]])

@@ -135,7 +135,9 @@ class FrozenMoments(Frozen):
         low, high = np.transpose(shifts)
         lower, upper = problem.term_range(self.x, self.values, low - self.slack, high + self.slack)
         terms, m, intervals = problem.terms(self.x, self.values), len(problem.objectives), []
-        for t, term in enumerate((*problem.objectives, *problem.constraints)):
+        for t, text in enumerate(
+            [o.text for o in problem.objectives] + [c.text for c in problem.constraints]
+        ):
             centre = terms[:, t] * (t < m)
             least, most = centre - self.leeway[:, t], centre + self.leeway[:, t]
             least = least if t < m or problem.equalities[t - m] else np.full(len(centre), -np.inf)
@@ -145,7 +147,7 @@ class FrozenMoments(Frozen):
             ends = np.array([[lower[row, t], upper[row, t]], [least[row], most[row]]])
             sign = problem.signs[t] if t < m else 1
             intervals.append(
-                Interval(term.text, float(sign * terms[row, t]), *np.sort(sign * ends).ravel().tolist())
+                Interval(text, float(sign * terms[row, t]), *np.sort(sign * ends).ravel().tolist())
             )
         return tuple(intervals)
 

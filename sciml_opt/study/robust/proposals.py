@@ -221,7 +221,7 @@ class Proposer(_Refining):
             if row is None and gains.max() >= 0:
                 role, design = "improve", int(np.argmax(gains))
                 if calm and (refine or i % 2 or not gains.max()):  # a surrogate can be sure and wrong
-                    role, design = "explore", self._remotest(points, allowed.any(axis=1))
+                    role, design = "explore", self._remotest(points, allowed.sum(axis=1) > 0)
                 score = (self._information(design) * shares[design] ** 2).sum(axis=1)
                 row = design * scenarios + int(np.argmax(np.where(allowed[design], score, -1)))
             if row is None:

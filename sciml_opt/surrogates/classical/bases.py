@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy.linalg import cho_solve, solve_triangular
 
-from sciml_opt.arrays import Array
+from sciml_opt.arrays import Array, Index
 from sciml_opt.errors import InputError
 from sciml_opt.surrogates.chaos.selection import select
 from sciml_opt.surrogates.kriging.trend import total_degree
@@ -73,7 +73,7 @@ class SupportVectors(Validated):
         return settings | {"name": f"SVR, {len(machine.support_)} support vectors"}, arrays
 
 
-def _relevant(design: Array, v: Array) -> tuple[Array, Array, Array]:
+def _relevant(design: Array, v: Array) -> tuple[Index, Array, Array]:
     """Tipping's iteration: the columns that stay, their weights, and a root of their covariance over the noise."""
     n, norms = len(v), np.linalg.norm(design, axis=0) + 1e-150
     design = design / norms

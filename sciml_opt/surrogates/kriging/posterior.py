@@ -18,9 +18,6 @@ from sciml_opt.surrogates.kriging.structure import Structure, Values
 # Nats charged for each e-fold of nugget above exp(_FREE_NUGGET), so that a few rows are interpolated and
 # not explained away as noise.
 _NUGGET_COST, _FREE_NUGGET = 0.5, -8.0
-import os
-
-_LS, _LW, _NW = (float(os.environ.get(k, v)) for k, v in dict(LS=-0.4, LW=0.8, NW=2).items())
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,7 @@ def _priors(likelihood: Likelihood) -> dict[str, _Prior]:
     d = data.u.shape[1]
     if isinstance(structure.kernel, str):
         kernel = [
-            _prior(d, typical_lengthscale(d) + _LS * structure.noisy, _LW if structure.noisy else 3.0, -6, 9)
+            _prior(d, typical_lengthscale(d) - 0.4 * structure.noisy, 0.8 if structure.noisy else 3.0, -6, 9)
         ]
         if structure.additive:
             kernel += [_prior(d, typical_lengthscale(1), 1.5, -6, 5), _prior(d, 0, 5, -18, 18, 3)]
@@ -78,7 +75,7 @@ def _priors(likelihood: Likelihood) -> dict[str, _Prior]:
     priors = {"kernel": _joined(kernel)}
     if structure.nugget is None and data.noise is None:
         exact = _prior(1, -14, np.inf, math.log(likelihood.floor) - 2, 3, 6)
-        priors["nugget"] = _prior(1, -4, _NW, -22, 4, 2) if structure.noisy else exact
+        priors["nugget"] = _prior(1, -4, 2, -22, 4, 2) if structure.noisy else exact
     if data.noise is not None:
         priors["variance"] = _prior(1, -2, 10, -30, 20, 2)
     if structure.warp_inputs:

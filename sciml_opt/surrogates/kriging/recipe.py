@@ -138,7 +138,7 @@ class Kriging(Recipe):
         # Additive terms hold a matrix for each input.
         many = data.for_search(min(_POLISH_ROWS, int(np.sqrt(3e7 / d)) if self.additive else n), rng)
         few = many.for_search(max(_SEARCH_ROWS, 15 * d, 3 * terms(d, base.degree)), rng)
-        left_open = (choice == "auto" for choice in (self.kernel, self.trend, self.additive))
+        left_open = self.kernel == "auto", self.trend == "auto", self.additive == "auto"
         search = Search(few, base, device, *left_open, self.warp in ("auto", "inputs"), self.warp == "auto")
 
         best, searched = None, n

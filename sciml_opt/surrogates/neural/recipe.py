@@ -61,8 +61,8 @@ def _choices(name: str, given: Any) -> list[Any] | LogRange:
         return (
             isinstance(value, kind)
             and float(value) <= _MOST[name]
-            and (float(value) > 0 or (name, value) == ("weight_decay", 0))
-        )  # type: ignore[arg-type]
+            and (float(value) > 0 or (name == "weight_decay" and not value))
+        )
 
     if not values or not all(map(valid, values)):
         wanted = (

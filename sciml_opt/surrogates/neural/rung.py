@@ -72,18 +72,14 @@ def _train_stack(learners: Sequence[Learner], data: Tensor, rows: Tensor, fade: 
     weights, first, second = state
     rate, decay, steps = data.new_tensor([(k.rate, k.decay, k.steps) for k in learners]).T[..., None].clone()
 
-    def among(test: Callable[[Shape], bool]) -> Tensor | None:
-        return (
-            None
-            if all(map(test, shapes))
-            else torch.tensor([*map(test, shapes)], device=device)[:, None, None]
-        )
+    def among(chosen: list[bool]) -> Tensor | None:
+        return None if all(chosen) else torch.tensor(chosen, device=device)[:, None, None]
 
     kinds = {
-        name: among(lambda s, name=name: s.activation == name)
+        name: among([s.activation == name for s in shapes])
         for name in dict.fromkeys(s.activation for s in shapes)
-    }  # type: ignore[misc]
-    deep = [among(lambda s, k=k: s.depth > k) for k in range(padded.depth)]  # type: ignore[misc]
+    }
+    deep = [among([s.depth > k for s in shapes]) for k in range(padded.depth)]
     gradient, cursor = torch.zeros_like(weights), torch.zeros(1, dtype=torch.long, device=device)
     matrices, gradients = padded.matrices(weights), padded.matrices(gradient)
 

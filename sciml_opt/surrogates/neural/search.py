@@ -71,8 +71,8 @@ class Search:
             if len(losses) > len(hyperband.trials):
                 states = [stored[str(t.candidate)] for t in trials]
                 ends = [
-                    Learner(s.shape, s.rate, s.batch, s.decay, *rest)
-                    for s, *rest in zip(starts, states, until, strict=True)
+                    Learner(s.shape, s.rate, s.batch, s.decay, state, steps)
+                    for s, state, steps in zip(starts, states, until, strict=True)
                 ]
             else:
                 ends = train(
