@@ -1,3 +1,3 @@
-from sciml_opt.cli import app
+from sciml_opt.cli import main
 
-app(prog_name="sciml-opt")
+main()

@@ -1,6 +1,8 @@
 """The `sciml-opt` command."""
 
+import atexit
 import contextlib
+import gc
 import os
 import shlex
 import sys
@@ -318,3 +320,10 @@ def predict(
         model = so.load(file)
         rows = _table(table, [column.name for column in model.columns if column.name], columns)
         typer.echo(to_csv(*with_predictions(model, rows)), nl=False)
+
+
+def main() -> None:
+    """Importing torch makes a million objects that live to the end, and collecting among them costs a second."""
+    gc.set_threshold(100_000, 20, 100)
+    atexit.register(gc.freeze)
+    app(prog_name="sciml-opt")

@@ -93,7 +93,11 @@ class Survey:
         belief, yardstick = believe(domain, evidence, surrogate, tolerance)
         known = best_evaluated(evidence, yardstick)
         start = np.vstack([known.x[-200:], start])
-        particles = max(evaluations // 200, 100 if len(evidence.problem.objectives) > 1 else 60)
+        particles = (
+            max(evaluations // 200, 60)
+            if len(evidence.problem.objectives) == 1
+            else max(evaluations // 100, 200)
+        )
         grain = 1e-7 * Yardstick.measure(evidence, tolerance, known.x, known.y).reach
 
         def cautious(x: Array) -> tuple[Array, Array]:

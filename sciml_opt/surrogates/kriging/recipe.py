@@ -26,7 +26,7 @@ _KERNELS = ("auto", *PROFILES, "power-exponential")
 _DEGREES = {"auto": 0, "constant": 0, "linear": 1, "quadratic": 2}
 # The structure is chosen on a subset of a long table, and its parameters are polished on a larger one.
 _SEARCH_ROWS, _POLISH_ROWS = 250, 1_500
-# A warm start keeps its structure until the rows have grown by this factor; among few, each may change it.
+# A warm start keeps its structure until the rows have grown by this factor; among few, any surprise may change it.
 _REGROWTH, _EVERY_ROW = 1.25, 24
 Warping = bool | Literal["auto", "inputs"]
 
@@ -147,8 +147,11 @@ class Kriging(Recipe):
             # A model that needs noise where it needed none has been contradicted by the new rows.
             noise = [values.get("nugget", [-np.inf])[0] for values in (best.values, previous.values)]
             noisier = noise[0] > max(noise[1] + 4, -20) and not base.noisy
+            foreseen = (
+                np.abs(previous.predict(data.u) - data.offset - data.span * data.v).max() < 2e-3 * data.span
+            )
             if (
-                _EVERY_ROW * (not base.noisy) < n < _REGROWTH * previous.searched
+                _EVERY_ROW * (not base.noisy and not foreseen) < n < _REGROWTH * previous.searched
                 and not noisier
                 and np.isfinite(best.loss)
             ):
