@@ -19,10 +19,11 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
-def test_python_examples_end_certified(page, tmp_path, monkeypatch):
+def test_python_examples_run_and_their_studies_succeed(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("example.py").write_text("\n".join(blocks(page, "python")))
-    assert runpy.run_path("example.py")["result"].certificate.passed
+    names = runpy.run_path("example.py")
+    assert names["result"].ok if "result" in names else names["model"].held_out().r2 > 0.99
 
 
 def test_study_files_are_valid(tmp_path):
@@ -30,3 +31,15 @@ def test_study_files_are_valid(tmp_path):
     for text in texts + [path.read_text() for path in ROOT.glob("models/*/study.toml")]:
         (tmp_path / "study.toml").write_text(text)
         assert so.Study.from_file(tmp_path / "study.toml").problem.objectives
+
+
+def test_links_lead_to_pages_and_headings():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], (
+                    page.name
+                )

@@ -26,6 +26,8 @@ def _kill_tree(pid: int) -> None:
     """Its descendants, even those in another session, and then its process group, which has the orphans."""
     with contextlib.suppress(psutil.Error):
         root = psutil.Process(pid)
+        if pid != os.getpid():
+            root.suspend()  # or it would report its solver's death as a failed call
         for process in [*root.children(recursive=True), *[root] * (os.name != "posix")]:
             with contextlib.suppress(psutil.Error):
                 process.kill()

@@ -117,11 +117,14 @@ def _inside(folder: Path | None) -> Iterator[None]:
         yield
         return
     sys.path.insert(0, str(folder))
+    # Bytecode is dated to the second, so it could outlive a quick edit of a helper module.
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         with contextlib.chdir(folder):
             yield
     finally:
         sys.path.remove(str(folder))
+        sys.dont_write_bytecode = before
 
 
 # Modules that earlier models imported from their own folders. The next model may have others by those names.

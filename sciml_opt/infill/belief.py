@@ -120,10 +120,20 @@ class Belief:
             return np.full(len(x), 2 * SAFE)
         return self.failures.clearance(encode(self.surrogate.columns, x))
 
+    @cached_property
+    def _spare(self) -> Array | float:
+        """A further margin that is too small to cost a front anything. A close fit understates its errors most."""
+        x, m = self.surrogate.x[-200:], len(self.problem.objectives)
+        if m == 1:
+            return 0.0
+        distance = np.nan_to_num(np.abs(self.problem.terms(x, self.surrogate.mean(x))[:, m:]), posinf=0)
+        return 1e-3 * np.median(distance, axis=0)
+
     def cautious(self, x: Array) -> tuple[Array, Array]:
         """Predicted objectives, and constraints that hold only with a margin for the surrogate's error."""
         problem = self.problem
         spread = problem.columns_of(name for constraint in problem.constraints for name in constraint.names)
         look = self.at(x, spread)
-        g = look.g + np.maximum(look.margin - (self.band - self.aim), 0)
+        margin = look.margin + np.minimum(2 * look.margin, self._spare)
+        g = look.g + np.maximum(margin - (self.band - self.aim), 0)
         return look.f, np.column_stack([g, SAFE - look.clearance, problem.exact_breach(x)])

@@ -62,7 +62,7 @@ class Variable:
     @property
     def reach(self) -> tuple[float, float]:
         """The lowest and highest codes at which the model may be called."""
-        low, high = self.shifted(self.ends, np.array([-1, 1]))
+        low, high = self.shifted(self.ends, np.array([-1.0, 1.0]))
         centres = np.linspace(low, high, 17)
         seen = self.scattered(centres, np.array([[-FARTHEST], [FARTHEST]]))
         return float(seen.min()), float(seen.max())

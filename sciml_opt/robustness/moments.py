@@ -222,7 +222,7 @@ def _by_sampling(model: Regressor, inputs: _Inputs) -> Tensor:
 
     count = len(inputs.marginals)
     a, b = np.hsplit(ndtri(quasi_uniform(8_192, 2 * count)), 2)
-    z = np.vstack([a, b, *(np.where(np.arange(count) == i, b, a) for i in range(count))])
+    z: Array = np.vstack([a, b, *(np.where(np.arange(count) == i, b, a) for i in range(count))])
     found = []
     for values in inputs.sampled(model, z):
         values = values.reshape(len(values), count + 2, -1)

@@ -61,5 +61,5 @@ class Uncertainty:
                 spread = 2 * quasi_uniform(size, dims) - 1
                 corners = np.unique(np.sign(spread), axis=0)[: size * 3 // 4]
                 b = np.vstack([np.zeros(dims), corners, np.clip(1.5 * spread, -1, 1)])[:size]
-            self._boxes[size] = b
+            self._boxes[size] = b.astype(float)
         return self._boxes[size]

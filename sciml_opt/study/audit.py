@@ -33,7 +33,7 @@ class Audit(Plain):
             raise InputError(stray)
         if len(broken := np.flatnonzero(~self.domain.allowed(rows.allowed))):
             text = problem.exact[int(np.argmax(problem.exact_breach(rows.allowed[broken[:1]]) > 0))].text
-            raise InputError(f"{table.place(broken[0])} breaks {text!r}, which needs no call to see.")
+            raise InputError(f"{table.place(int(broken[0]))} breaks {text!r}, which needs no call to see.")
         y = self._claimed(table) if surrogate is None else self._predicted(rows.allowed, surrogate)
         distinct = distinct_rows(rows.allowed)
         self.x, self.y = rows.allowed[distinct], y[distinct]

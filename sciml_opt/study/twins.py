@@ -37,11 +37,15 @@ def probe(
     if "probe" in evidence.roles[evidence.ok] or np.sum(evidence.roles == "probe") > 2:
         return []
     x = evidence.x[evidence.ok][::-1][:30]
-    ratios = (surrogate.noise_std(x) / (_yardstick(evidence, given) + 1e-300)).max(axis=1)
+    yardstick = _yardstick(evidence, given) + 1e-300
+    sign = np.median((surrogate.noise_std(x) / yardstick).max(axis=1))
     space = domain.space
     free = ~space.integer & np.array([v.reach[0] < v.reach[1] for v in domain.problem.variables])
+    if not free.any() and len(x) >= 15:
+        # A grid of noisy calls can be interpolated as a rough surface, and once it is full no fresh call tests it.
+        sign = max(sign, np.median((np.abs(surrogate.held_out().errors) / yardstick).max(axis=1)) / 2)
     # Where every variable is discrete, the twin is a true repeat, so it takes stronger signs.
-    if np.median(ratios) < (0.25 if free.any() else 2):
+    if sign < (0.25 if free.any() else 2):
         return []
     low, high = np.transpose([variable.reach for variable in domain.problem.variables])
     # At a bound, an output may be singular.

@@ -17,8 +17,8 @@ def means(x1, x2):
     }
 
 
-def noisy(size=0.05, **more):
-    rng = np.random.default_rng(0)
+def noisy(size=0.05, seed=1, **more):
+    rng = np.random.default_rng(seed)
     return lambda x1, x2: {k: v + size * rng.standard_normal() for k, v in means(x1, x2).items()} | more
 
 
@@ -84,9 +84,12 @@ def test_undeclared_noise_is_noticed_and_its_calls_are_reused(tmp_path, square, 
     assert again.history[: result.calls.total] == result.history and again.designs[0].intervals
 
 
-def test_a_discrete_study_is_not_passed_on_lucky_draws(tmp_path):
+@pytest.mark.parametrize("seed", range(4))
+def test_a_discrete_study_is_not_passed_on_lucky_draws(tmp_path, seed):
     variables = {"x1": {"values": np.linspace(0, 1, 5)}, "x2": {"values": np.linspace(0, 1, 6)}}
-    assert so.run(so.Study(noisy(0.4), variables, minimize="y", budget=200), tmp_path).stopped == "noise"
+    assert (
+        so.run(so.Study(noisy(0.4, seed), variables, minimize="y", budget=200), tmp_path).stopped == "noise"
+    )
 
 
 def test_reported_variances_are_used(tmp_path, square):

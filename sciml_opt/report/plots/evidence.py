@@ -48,7 +48,8 @@ def _errors(names: list[str], ratios: Array, axes: Axes) -> None:
     axes.axvspan(-1, 1, color=_ALLOWED, linewidth=0)
     dots(axes, shown[~missed], heights[~missed], BLUE, markersize=3, alpha=0.6, markeredgewidth=0)
     dots(axes, shown[missed], heights[missed], RED, marker="x", markersize=6)
-    axes.set_xlim(np.array([-1, 1]) * max(np.abs(shown).max() + 0.1, 1.3))
+    reach = max(np.abs(shown).max() + 0.1, 1.3)
+    axes.set_xlim(-reach, reach)
     _rows(
         axes,
         names,

@@ -3,8 +3,9 @@
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from sciml_opt.arrays import Array, distinct_rows
+from sciml_opt.arrays import Array, Mask, distinct_rows
 from sciml_opt.infill.failures import WORTH_TRYING
 from sciml_opt.optimizers.pareto import thin, worst_gap
 from sciml_opt.problem.variables import FARTHEST
@@ -229,9 +230,7 @@ class Proposer(_Refining):
             chosen.append(Proposal(points.take(row), role))
         return chosen
 
-    def _remotest(self, points: _Points, allowed: Array) -> int:
-        from scipy.spatial import KDTree
-
+    def _remotest(self, points: _Points, allowed: Mask) -> int:
         domain = self.survey.domain
         called = np.vstack([domain.unit(self.evidence.x), points.u[~points.open]])
         return int(np.argmax(np.where(allowed, KDTree(called).query(domain.unit(self.x))[0], -1)))

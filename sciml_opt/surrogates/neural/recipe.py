@@ -23,7 +23,7 @@ from sciml_opt.surrogates.neural.finish import Finish, finish, step_cost
 from sciml_opt.surrogates.neural.model import NeuralModel, centred
 from sciml_opt.surrogates.neural.network import ACTIVATIONS
 from sciml_opt.surrogates.neural.rung import train
-from sciml_opt.surrogates.neural.search import Search, learner_for, shuffled
+from sciml_opt.surrogates.neural.search import Search, learner_for, rows_of, shuffled
 from sciml_opt.threads import threads_for
 from sciml_opt.tuning.hyperband import Hyperband, LogRange, Space
 
@@ -153,7 +153,7 @@ class Neural(Recipe):
                 ]
             else:
                 log.info("Tuning a network on %s.", device)
-                starts, found = self._tuned(data[~spare], fold[~spare], seed, operations / 4)
+                starts, found = self._tuned(rows_of(data, ~spare), fold[~spare], seed, operations / 4)
                 settings = settings | found
             steps = min(
                 round(0.6 * operations / len(starts) / step_cost(starts[0].shape, len(y) * 3 // 4)), _STEPS
@@ -161,12 +161,12 @@ class Neural(Recipe):
             members, final, held_out = [], [], np.empty(len(y))
             for k, start in enumerate(starts):
                 progress.report("Second-order finish of the ensemble", k / len(starts))
-                own = data[fold == k]
+                own = rows_of(data, fold == k)
                 members.append(
                     finish(
                         start,
-                        data[(fold != k) & ~spare],
-                        data[(fold == k) & ~spare],
+                        rows_of(data, (fold != k) & ~spare),
+                        rows_of(data, (fold == k) & ~spare),
                         max(steps, 2 * bool(self.effort)),
                     )
                 )
@@ -185,7 +185,9 @@ class Neural(Recipe):
         truth = data[:, -1].cpu().numpy()
         if spare.any():
             unseen = (
-                torch.stack([m.shape.forward(m.weights, data[spare, :-1]) for m in members]).cpu().numpy()
+                torch.stack([m.shape.forward(m.weights, rows_of(data, spare)[:, :-1]) for m in members])
+                .cpu()
+                .numpy()
             )
             calibration = _calibration(unseen.mean(axis=0) - truth[spare], unseen.std(axis=0))
         else:

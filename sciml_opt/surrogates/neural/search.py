@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from sciml_opt import progress
-from sciml_opt.arrays import Index
+from sciml_opt.arrays import Index, Mask
 from sciml_opt.files import write_whole
 from sciml_opt.surrogates import storage
 from sciml_opt.surrogates.neural.finish import Finish, finish, step_cost
@@ -28,6 +28,10 @@ _FINALISTS = 6
 def learner_for(values: Mapping[str, Any], inputs: int, seed: int) -> Learner:
     shape = Shape(inputs, values["depth"], values["width"], values["activation"])
     return Learner.new(shape, values["learning_rate"], values["batch_size"], values["weight_decay"], seed)
+
+
+def rows_of(data: Tensor, chosen: Mask) -> Tensor:
+    return data[torch.as_tensor(chosen)]
 
 
 def shuffled(rows: list[Index], sizes: list[int], seed: int) -> Batches:
@@ -47,14 +51,14 @@ class Search:
     """`data` holds the inputs and then the target, in float64 on the device. `held` marks the rows that judge."""
 
     data: Tensor
-    held: np.ndarray
+    held: Mask
     seed: int
     checkpoint: Path | None = None
 
     def tune(self, hyperband: Hyperband) -> dict[int, Learner]:
         """Each candidate as its last trial left it."""
         rows, single = np.flatnonzero(~self.held), self.data.float()
-        judges, epoch = single[np.flatnonzero(self.held)[: _EPOCH[1]]], int(np.clip(len(rows), *_EPOCH))
+        judges, epoch = rows_of(single, self.held)[: _EPOCH[1]], int(np.clip(len(rows), *_EPOCH))
         file, (losses, stored) = self._file(hyperband), self._stored(hyperband)
         learners: dict[int, Learner] = {}
         while trials := hyperband.ask():
@@ -119,8 +123,8 @@ class Search:
         first-order training favours is seldom the one that the finish takes furthest.
         """
         data, held = (
-            self.data[np.flatnonzero(~self.held)[:20_000]],
-            self.data[np.flatnonzero(self.held)[:5_000]],
+            rows_of(self.data, ~self.held)[:20_000],
+            rows_of(self.data, self.held)[:5_000],
         )
         classes: dict[tuple[Any, ...], Trial] = {}
         for trial in ranking:
