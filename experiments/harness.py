@@ -1,5 +1,6 @@
 """What the long comparisons share: results that survive a restart, and a clock."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -51,6 +52,6 @@ def one_thread():
 
 
 def table(header, rows):
-    print(
-        "\n".join("| " + " | ".join(map(str, row)) + " |" for row in (header, ["---"] * len(header), *rows))
-    )
+    """Markdown, a row at a time."""
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -1,6 +1,6 @@
-"""Kriging fit time and accuracy beside scikit-learn, egobox, SMT and BoTorch.
+"""Kriging fit time and accuracy beside scikit-learn, egobox, SMT, OpenTURNS and BoTorch, on one thread.
 
-python experiments/kriging_fit.py [--seeds 10] [--rows 100 400] [--libraries ...] [--threads 1]
+python experiments/kriging_fit.py [--seeds 10] [--rows 100 400] [--libraries ...]
 
 Error is test RMSE over the output's standard deviation; both columns are medians over the seeds. A peer
 "comes close" if its error is within 1.5 times the best peer's.
@@ -11,8 +11,7 @@ import time
 import warnings
 
 import numpy as np
-import torch
-from threadpoolctl import threadpool_limits
+from harness import one_thread
 
 import sciml_opt as so
 
@@ -110,7 +109,20 @@ def smt(x, y):
     return model.predict_values
 
 
+def openturns(x, y):
+    import openturns as ot
+
+    kernel, trend = ot.SquaredExponential([1.0] * x.shape[1]), ot.ConstantBasisFactory(x.shape[1]).build()
+    fitter = ot.GaussianProcessFitter(x, ((y - y.mean()) / y.std())[:, None], kernel, trend)
+    fitter.run()
+    regression = ot.GaussianProcessRegression(fitter.getResult())
+    regression.run()
+    model = regression.getResult().getMetaModel()
+    return lambda points: y.mean() + y.std() * np.array(model(points))
+
+
 def botorch(x, y):
+    import torch
     from botorch.fit import fit_gpytorch_mll
     from botorch.models import SingleTaskGP
     from gpytorch.mlls import ExactMarginalLogLikelihood
@@ -120,7 +132,7 @@ def botorch(x, y):
     return lambda points: model.posterior(torch.tensor(points)).mean.detach().numpy()
 
 
-OURS, PEERS = (kriging, auto), (sklearn, egobox, smt, botorch)
+OURS, PEERS = (kriging, auto), (sklearn, egobox, smt, openturns, botorch)
 
 
 def measure(library, function, rows, seeds):
@@ -143,14 +155,12 @@ def main():
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--rows", type=int, nargs="+", default=[100, 400])
     parser.add_argument("--libraries", nargs="+", default=[f.__name__ for f in OURS + PEERS])
-    parser.add_argument("--threads", type=int, default=1)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     libraries = [f for f in OURS + PEERS if f.__name__ in args.libraries]
     for library in libraries:  # imports and first-call costs are not timed
         measure(library, ishigami, 12, [0])
-    torch.set_num_threads(args.threads)
-    threadpool_limits(args.threads)
+    one_thread()
 
     print("| function, rows |", " | ".join(f.__name__ for f in libraries), "| error / best | speed-up |")
     print("|---" * (len(libraries) + 3) + "|")

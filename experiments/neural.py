@@ -32,7 +32,7 @@ from sciml_opt.surrogates.neural.search import Search
 from sciml_opt.tuning.hyperband import Hyperband
 
 
-def keras_tuner(x, y, test, device):
+def keras_tuner(x, y, test, device, epochs=27):
     os.environ |= {"KERAS_BACKEND": "torch", "KERAS_TORCH_DEVICE": device}
     import keras
     import keras_tuner
@@ -58,7 +58,7 @@ def keras_tuner(x, y, test, device):
     centre, size = x.mean(axis=0), x.std(axis=0)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         start = time.perf_counter()
-        tuner = keras_tuner.Hyperband(Networks(), "val_loss", 27, seed=1, directory=folder)
+        tuner = keras_tuner.Hyperband(Networks(), "val_loss", epochs, seed=1, directory=folder)
         tuner.search((x - centre) / size, (y - y.mean()) / y.std(), validation_split=0.25, verbose=0)
         seconds = time.perf_counter() - start
         return y.mean() + y.std() * tuner.get_best_models()[0].predict((test - centre) / size, verbose=0)[
