@@ -5,6 +5,7 @@ from hypothesis import settings
 import sciml_opt as so
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.register_profile("long", max_examples=3_000, deadline=None, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)  # the tests already run side by side
 

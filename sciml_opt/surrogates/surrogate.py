@@ -184,11 +184,21 @@ class Surrogate:
     def from_bytes(
         cls, content: bytes, source: str, device: torch.device, modules: dict[str, gpytorch.Module | None]
     ) -> Self:
-        header, tensors = storage.unpack(content, source)
-        models = restore_all(header["models"], tensors, device, modules)
-        columns = tuple(Column(**column) for column in header["columns"])
-        y, notes = tensors["y"].numpy(), tuple(header["notes"])
-        return cls(columns, tuple(header["outputs"]), models, y, header["flat"], notes, tensors["x"].numpy())
+        try:
+            header, tensors = storage.unpack(content, source)
+            models = restore_all(header["models"], tensors, device, modules)
+            columns = tuple(Column(**column) for column in header["columns"])
+            x, y, notes = tensors["x"].numpy(), tensors["y"].numpy(), tuple(header["notes"])
+            found = cls(columns, tuple(header["outputs"]), models, y, bool(header["flat"]), notes, x)
+            # A checksum shows that the file is whole, not that its parts fit together.
+            found.quantiles(x[:2], SPREAD)
+        except (InputError, torch.OutOfMemoryError):
+            raise
+        except Exception as error:
+            raise InputError(
+                f"{source} is damaged: its parts do not fit together ({error!r:.200})."
+            ) from error
+        return found
 
 
 def _write(path: str | PathLike[str], content: bytes) -> None:

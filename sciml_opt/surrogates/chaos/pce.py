@@ -8,6 +8,7 @@ import torch
 
 from sciml_opt.arrays import Array, as_count
 from sciml_opt.surrogates.chaos.selection import MAX_DEGREE, select
+from sciml_opt.surrogates.kriging.trend import HIGHEST
 from sciml_opt.surrogates.linear import Basis, LinearModel
 from sciml_opt.surrogates.validated import Parts, Validated
 
@@ -20,7 +21,7 @@ class Chaos(Validated):
     model, has_variance = LinearModel, True
 
     def __post_init__(self) -> None:
-        as_count(self.degree, "degree", least=1, most=30)
+        as_count(self.degree, "degree", least=1, most=HIGHEST)
 
     def choices(self, u: Array, v: Array) -> list[dict[str, Any]]:
         """Each fold selects its own terms, from the basis that served all rows best."""

@@ -25,7 +25,7 @@ class TreesModel(Plain):
             nodes[moving] = arrays["children"].take(
                 2 * at + (values[starts[moving] + arrays["feature"][at]] > arrays["threshold"][at])
             )
-            moving = moving[nodes[moving] != at]
+            moving = moving[nodes[moving] > at]  # a child comes after its parent, and a leaf points at itself
         return arrays["value"][nodes].reshape(len(u), -1).sum(axis=1)
 
     def doubt(self, u: Array) -> Array:

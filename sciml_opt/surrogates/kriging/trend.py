@@ -12,6 +12,8 @@ from torch import Tensor
 
 from sciml_opt.arrays import Index
 
+HIGHEST = 30
+
 
 def legendre(u: Tensor, degree: int) -> Tensor:
     """The polynomials up to `degree` that are orthonormal on [0, 1], along a new last axis."""
@@ -31,6 +33,8 @@ class PolynomialMean(gpytorch.means.Mean):
         super().__init__()
         self.powers = np.array(powers)
         self.degree = int(self.powers.max())
+        if self.degree > HIGHEST:
+            raise ValueError(f"a polynomial of degree {self.degree}")
         self.register_buffer("coefficients", torch.zeros(len(self.powers), dtype=torch.float64))
         # A term involves few inputs. These are their places in a flat table of (input, degree).
         inputs = np.argsort(self.powers == 0, axis=1, kind="stable")[:, : (self.powers > 0).sum(axis=1).max()]
@@ -55,6 +59,8 @@ class PolynomialMean(gpytorch.means.Mean):
 @functools.lru_cache(maxsize=32)
 def total_degree(dims: int, degree: int) -> Index:
     """The powers of every term up to a total degree, lowest first."""
+    if degree > HIGHEST or terms(dims, degree) > 10**6:
+        raise ValueError(f"a trend of degree {degree} in {dims} inputs")
     chosen = (c for k in range(degree + 1) for c in itertools.combinations_with_replacement(range(dims), k))
     return np.array([np.bincount(np.array(inputs, dtype=int), minlength=dims) for inputs in chosen])
 

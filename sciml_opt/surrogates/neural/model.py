@@ -26,6 +26,8 @@ class NeuralModel(Regressor):
         self.settings, self.tensors, self.device = settings, tensors, device
         self.inputs, self.weights = tensors["u"].cpu().numpy(), tensors["weights"].to(device)
         values = settings["values"]
+        if values["depth"] > self.weights.shape[1]:
+            raise ValueError("more layers than weights")
         self.shape = Shape(self.inputs.shape[1], values["depth"], values["width"], values["activation"])
 
     def __str__(self) -> str:
