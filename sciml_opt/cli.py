@@ -218,7 +218,8 @@ def certify(
 def sample(
     study: StudyPath,
     n: Annotated[
-        int | None, typer.Option("-n", help="Rows; for a factorial design, the most that it should take.")
+        int | None,
+        typer.Option("-n", help="Rows; a classical design has its own size, and keeps under this if it can."),
     ] = None,
     design: Annotated[
         str,
@@ -290,7 +291,7 @@ def fit(
             ]
             for given in (target, inputs, ignore)
         )
-        y = {name: rows.numbers(name) for name in targets}
+        y = {name: rows.numbers(name) for name in {rows.find(name): name for name in targets}.values()}
 
         from sciml_opt.report.fit import fit_summary
         from sciml_opt.report.page import write_fit_report

@@ -79,6 +79,8 @@ class Belief:
     aim: Array
     failures: FailureMap | None
     noisy: bool = False
+    # While only a table's rows are known, predicted designs stay within their ranges, or a twentieth beyond.
+    confined: bool = False
 
     def outputs(self, x: Array) -> tuple[Array, Array]:
         """Predictions and their standard deviations."""
@@ -136,4 +138,8 @@ class Belief:
         look = self.at(x, spread)
         margin = look.margin + np.minimum(2 * look.margin, self._spare)
         g = look.g + np.maximum(margin - (self.band - self.aim), 0)
+        if self.confined:
+            u, seen = (encode(self.surrogate.columns, rows) for rows in (x, self.surrogate.x))
+            beyond = np.abs(u - (seen.min(axis=0) + seen.max(axis=0)) / 2) - 0.55 * np.ptp(seen, axis=0)
+            g = np.column_stack([g, beyond.max(axis=1)])
         return look.f, np.column_stack([g, SAFE - look.clearance, problem.exact_breach(x)])

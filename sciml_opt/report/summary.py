@@ -56,9 +56,14 @@ def headline(result: Result) -> str:
     if not count:
         return "No feasible design was found."
     if len(result.study.problem.objectives) == 1:
-        return "Found the best design below" + (
-            ", and evaluated it on the rigorous model." if verified else "."
+        origin = (
+            ", and evaluated it on the rigorous model."
+            if result.calls.total
+            else ". It is a row of the table."
         )
+        return "Found the best design below" + (origin if verified else ".")
+    if not result.calls.total:
+        return f"Found a front of {count} design{'s' * (count > 1)}, {verified} of them rows of the table."
     verified, how = (
         (sum(d.replicates > 0 for d in result.designs), "replicated")
         if result.study.noisy

@@ -64,7 +64,11 @@ class Rows:
             v for v, code in zip(problem.variables, self.allowed[row], strict=True) if np.isnan(code)
         ):
             text = self.table.texts(variable.name)[row]
-            hint = suggest(text, map(str, variable.values)) if variable.values else ""
+            hint = (
+                suggest(text, map(str, variable.values))
+                if variable.values
+                else "They run from {:g} to {:g}.".format(*variable.reach)
+            )
             return f"{self.table.place(row)}: {variable.name} = {text} is not among its values in the study. {hint}".strip()
         return None
 
@@ -100,6 +104,12 @@ def earlier_runs(study: Study) -> list[Call]:
     if any(strays):
         log.warning(
             "%d row(s) of the table are left out. %s", sum(map(bool, strays)), next(filter(None, strays))
+        )
+    used = {rows.table.match(name) for name in (*problem.outputs, *(v.name for v in problem.variables))}
+    if unused := [name for name in rows.table.names if name not in used]:
+        log.warning(
+            "The study does not use the table's column(s) %s. Any input among them should be a variable.",
+            ", ".join(unused),
         )
     found = zip(rows.allowed, rows.outcomes(problem), strays, strict=True)
     return [

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from scipy.optimize import nnls
 
-from sciml_opt.arrays import Array, Index
+from sciml_opt.arrays import Array
 from sciml_opt.surrogates.base import Recipe, Regressor
 from sciml_opt.surrogates.classical.bases import Polynomial, SupportVectors
 from sciml_opt.surrogates.classical.local import Neighbours, RadialBasis
 from sciml_opt.surrogates.classical.trees import Boosting, Forest
-from sciml_opt.surrogates.folds import band_scale, splits
+from sciml_opt.surrogates.folds import band_scale, few, refitted, splits
 from sciml_opt.surrogates.kinds import Blend
 from sciml_opt.surrogates.kriging.model import KrigingModel
 from sciml_opt.surrogates.kriging.recipe import Kriging
@@ -62,15 +62,28 @@ class Auto(Recipe):
         noise: Array | None = None,
         previous: Regressor | None = None,
     ) -> Regressor:
-        kriging = self.kriging.fit(u, y, seed=seed, device=device, noise=noise)
-        if noise is not None or len(np.unique(u, axis=0)) < 10 or not np.ptp(y):
-            return kriging  # only it can weigh rows by their noise, and a handful of rows can rank nothing
-        span = np.ptp(y)
+        if noise is not None or len(np.unique(u, axis=0)) < 10 or not (span := np.ptp(y)):
+            # Only Kriging can weigh rows by their noise, and a handful of rows can rank nothing.
+            return self.kriging.fit(u, y, seed=seed, device=device, noise=noise)
+        # A row that is there twice counts once.
+        table = np.round(np.column_stack([u, (y - y.min()) / span]), 8) + 0.0
+        _, first, group = np.unique(table, axis=0, return_index=True, return_inverse=True)
+        u, y, copies = u[np.sort(first)], y[np.sort(first)], first.argsort().argsort()[group]
+        kriging = self.kriging.fit(u, y, seed=seed, device=device)
         members, spread = {"kriging": kriging}, np.std(y / span)
-        unexplained = float(np.sqrt(np.nanmean(((kriging.held_out()[0] - y) / span) ** 2)) / spread)
+        unseen = kriging.held_out()
+        # An exact fit is no accident, and may need every row.
+        refit = few(u) and np.abs(unseen[0] - y).max() > 1e-5 * span
+        if refit:
+            unseen = tuple(
+                refitted(lambda rows: self.kriging.fit(u[rows], y[rows], seed=seed, device=device), u, seed)
+            )
+        unexplained = float(np.sqrt(np.nanmean(((unseen[0] - y) / span) ** 2)) / spread)
         for name, recipe in _rivals(len(u), u.shape[1], unexplained).items():
             members[name] = recipe.fit(u, y, seed=seed, device=device)
-        guess, std = self._validated(kriging, u, splits(u, seed) if len(members) > 1 else [])
+        if len(members) > 1 and not refit and isinstance(kriging, KrigingModel):
+            unseen = kriging.cross_validated(splits(u, seed))  # on the rivals' folds
+        guess, std = unseen
         errors = np.column_stack([guess, *(m.held_out()[0] for m in [*members.values()][1:])]) - y[:, None]
         rows = np.isfinite(errors).all(axis=1)
         weights = _weights(errors[rows] / span)
@@ -90,11 +103,5 @@ class Auto(Recipe):
             "floor": floor,
             "ranking": ranking,
         }
-        return Blend(tuple([*members.values()][k] for k in kept), settings, np.array([y + blended, honest]))
-
-    @staticmethod
-    def _validated(kriging: Regressor, u: Array, parts: list[Index]) -> tuple[Array, Array]:
-        """On the rivals' folds, where there are rivals: leaving one row out would flatter Kriging."""
-        if parts and isinstance(kriging, KrigingModel):
-            return kriging.cross_validated(parts)
-        return kriging.held_out()
+        held_out = np.array([y + blended, honest]).take(copies, axis=1)
+        return Blend(tuple([*members.values()][k] for k in kept), settings, held_out)

@@ -1,5 +1,7 @@
 """`fit`: from the user's arrays to a Surrogate."""
 
+import contextlib
+import functools
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from sciml_opt.arrays import Array, as_array, as_count, as_matrix
+from sciml_opt.arrays import Array, Index, as_array, as_count, as_matrix
 from sciml_opt.errors import InputError, suggest
 from sciml_opt.progress import shown
 from sciml_opt.surrogates.auto import Auto
@@ -18,7 +20,9 @@ from sciml_opt.surrogates.chaos.pck import PCKriging
 from sciml_opt.surrogates.classical.bases import Polynomial, RelevanceVectors, SupportVectors
 from sciml_opt.surrogates.classical.local import Neighbours, RadialBasis
 from sciml_opt.surrogates.classical.trees import Boosting, Forest
+from sciml_opt.surrogates.folds import few, refitted
 from sciml_opt.surrogates.inputs import Column, encode, read_rows
+from sciml_opt.surrogates.kriging.model import KrigingModel
 from sciml_opt.surrogates.kriging.recipe import Kriging
 from sciml_opt.surrogates.kriging.stochastic import StochasticKriging
 from sciml_opt.surrogates.neural.recipe import Neural
@@ -86,7 +90,14 @@ def fit(
             "noise is for the surrogates 'auto', 'kriging', 'stochastic' and 'pck', which can weigh rows by it."
         )
     x, names, categories = _inputs(X)
+    indexes = [list(table.index) for table in (X, y) if hasattr(table, "iloc")]
+    if len(indexes) == 2 and indexes[0] != indexes[1] and set(indexes[0]) == set(indexes[1]):
+        raise InputError(
+            "X and y have the same index in different orders. Align them, as with y.loc[X.index]."
+        )
     y, outputs = _outputs(y)
+    if both := set(names).intersection(outputs):
+        raise InputError(f"{both.pop()!r} is in y and also in X. Drop it from X.")
     targets = as_matrix(y, "y", rows=len(x)).copy()
     as_count(x.shape[1], "The number of columns in X", least=1, most=MAX_INPUTS)
     as_count(targets.shape[1], "The number of columns in y", least=1)
@@ -106,16 +117,33 @@ def fit(
     )
     u = encode(columns, x)
 
-    models, notes = [], []
-    for k, (name, rows) in enumerate(zip(outputs, usable.T, strict=True)):
+    def trained(k: int, some: Index | slice = slice(None)) -> Regressor:
+        rows = np.flatnonzero(usable[:, k])[some]
         known = None if variances is None else variances[rows, k]
         with threads_for(len(x)), shown(progress):
-            models.append(recipe.fit(u[rows], targets[rows, k], seed=seed, device=where, noise=known))
-        notes += _notes(name, models[-1], int((~rows).sum()))
+            return recipe.fit(u[rows], targets[rows, k], seed=seed, device=where, noise=known)
+
+    def validate(k: int) -> Array | None:
+        if isinstance(models[k], KrigingModel) and few(own := u[usable[:, k]]):
+            with contextlib.suppress(InputError):  # a fold may have too few rows for the trend
+                return refitted(functools.partial(trained, k), own, seed)
+        return None
+
+    models = [trained(k) for k in range(len(outputs))]
+    notes = [
+        note for parts in zip(outputs, models, (~usable).sum(axis=0), strict=True) for note in _notes(*parts)
+    ]
     for note in notes:
         warnings.warn(note, stacklevel=2)
     return Surrogate(
-        columns, tuple(outputs), tuple(models), targets, np.ndim(y) == 1, tuple(notes), sample_of(seen)
+        columns,
+        tuple(outputs),
+        tuple(models),
+        targets,
+        np.ndim(y) == 1,
+        tuple(notes),
+        sample_of(seen),
+        functools.cache(validate),
     )
 
 
@@ -154,6 +182,11 @@ def _inputs(X: Any) -> tuple[Array, list[str | None], list[tuple[str, ...]]]:
     categories = [
         () if table.is_numeric(name) else table.categories(name, MAX_CATEGORIES) for name in table.names
     ]
+    for name, own in zip(table.names, categories, strict=True):
+        if len(own) == len(table) > 4:
+            raise InputError(
+                f"{name!r} has a different text in every row, so nothing can be learned from it. Drop it."
+            )
     return (
         read_rows(
             [Column(name, 0, 0, own) for name, own in zip(table.names, categories, strict=True)], table

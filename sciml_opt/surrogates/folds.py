@@ -1,9 +1,12 @@
 """Folds for cross-validation."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sciml_opt.arrays import Array, Index
 from sciml_opt.errors import InputError
+from sciml_opt.surrogates.base import Regressor
 
 
 def folds(u: Array, count: int, seed: int) -> Index:
@@ -36,3 +39,17 @@ def band_scale(errors: Array, std: Array) -> tuple[float, Array]:
         others = np.delete(rows, slice(k, None, 5))
         honest[rows[k::5]] = std[rows[k::5]] * factor(others if len(others) else rows)
     return factor(rows), honest
+
+
+def few(u: Array) -> bool:
+    """Whether Kriging's parameters and terms can follow these rows so closely that leaving one out flatters it."""
+    return 10 <= len(np.unique(u[:1_000], axis=0)) <= min(max(15 * u.shape[1], 40), 300)
+
+
+def refitted(fit: Callable[[Index], Regressor], u: Array, seed: int) -> Array:
+    """Each row's prediction and standard deviation from a whole new fit to the other folds' rows."""
+    found = np.full((2, len(u)), np.nan)
+    for rows in splits(u, seed):
+        model = fit(np.setdiff1d(np.arange(len(u)), rows))
+        found[:, rows] = model.predict(u[rows]), model.observed_std(u[rows])
+    return found

@@ -1,6 +1,6 @@
 """How a surrogate's input columns become numbers in [0, 1]."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,10 +44,12 @@ def position(columns: Sequence[Column], j: int) -> int:
 def read_rows(columns: Sequence[Column], data: Any) -> Array:
     """The user's rows as codes. A data frame or a dict of columns is matched by name, if names are known."""
     names = [column.name for column in columns]
+    if isinstance(data, list) and data and isinstance(data[0], Mapping) and None not in names:
+        data = Table.of(data)
     if isinstance(data, Table):
         return np.column_stack([_from_table(column, data) for column in columns])
     if hasattr(data, "keys") and None not in names:
-        given = {str(key): key for key in data}
+        given = {str(key): key for key in data.keys()}  # noqa: SIM118 - a pandas row iterates over its values
         for name in names:
             if name not in given:
                 raise InputError(f"X has no column {name!r}. {suggest(name, given)}")

@@ -9,7 +9,7 @@ from torch import Tensor
 from sciml_opt.arrays import Array, Index
 from sciml_opt.surrogates.base import unscaled
 from sciml_opt.surrogates.expansion import Expansion
-from sciml_opt.surrogates.kriging.trend import PolynomialMean
+from sciml_opt.surrogates.kriging.trend import PolynomialMean, weighted
 from sciml_opt.surrogates.validated import Plain
 
 
@@ -48,7 +48,7 @@ class LinearModel(Plain):
         return Expansion(self.weights, self.basis.factors, self.settings["offset"], self.settings["span"])
 
     def forward(self, u: Tensor) -> Tensor:
-        return unscaled(self.basis(u) @ self.weights, self.settings["offset"], self.settings["span"])
+        return unscaled(weighted(self.basis(u), self.weights), self.settings["offset"], self.settings["span"])
 
     def scaled(self, u: Array) -> Array:
         return (self.basis(torch.tensor(u)) @ self.weights).numpy()

@@ -2,9 +2,11 @@
 
 import contextlib
 import io
+import json
 import logging
 import warnings
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import numpy as np
 import torch
@@ -69,6 +71,7 @@ def onnx_bytes(columns: Sequence[Column], models: Sequence[Regressor], scale: Ar
         finally:
             log.setLevel(level)
     assert program is not None
+    program.model.metadata_props["inputs"] = json.dumps([asdict(column) for column in columns])
     content: bytes = program.model_proto.SerializeToString()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3

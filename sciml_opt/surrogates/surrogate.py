@@ -1,6 +1,6 @@
 """The fitted surrogate that users hold: one model for each output, in their own units."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -44,6 +44,8 @@ class Surrogate:
     flat: bool = False
     notes: tuple[str, ...] = ()
     x: Array = field(default_factory=lambda: np.empty((0, 0)))
+    # For an output whose model would flatter itself: predictions and standard deviations from refits, on demand.
+    refits: Callable[[int], Array | None] = lambda _: None
 
     def __reduce__(self) -> Any:
         """Between processes it travels in its saved form. A user's own kernel goes with it."""
@@ -95,8 +97,9 @@ class Surrogate:
         return replace(self, models=tuple(model.reinterpolated() for model in models))
 
     def columns_for(self, X: Any) -> dict[str, Any]:
-        """Each output's prediction and standard deviation by name, and `outside`."""
+        """Each output's prediction and the standard deviation of a new run, noise included, by name; and `outside`."""
         mean, std = (values.reshape(-1, len(self.models)) for values in self.predict(X, return_std=True))
+        std = np.hypot(std, self.noise(X).reshape(std.shape))
         pairs = [{name: mean[:, k], f"{name}_std": std[:, k]} for k, name in enumerate(self.outputs)]
         return {name: values for pair in pairs for name, values in pair.items()} | {
             "outside": self.outside(X)
@@ -145,16 +148,20 @@ class Surrogate:
                 found[:, rows, k] = model.quantiles(u, own.copy()) if own.any() else model.predict(u)
         return found
 
-    def held_out(self) -> HeldOut:
-        """By leaving one input out where that has a closed form, and else by cross-validation."""
-        return self._held_out
+    def held_out(self, refit: bool = True) -> HeldOut:
+        """By cross-validation. Kriging leaves one input out in closed form, unless the rows are few and `refit`."""
+        return self._refitted if refit else self._held_out(False)
 
     @cached_property
-    def _held_out(self) -> HeldOut:
+    def _refitted(self) -> HeldOut:
+        return self._held_out(True)
+
+    def _held_out(self, refit: bool) -> HeldOut:
         errors, std = np.full((2, *self.y.shape), np.nan)
         for k, model in enumerate(self.models):
             used = np.isfinite(self.y[:, k])
-            predicted, std[used, k] = model.held_out()
+            found = self.refits(k) if refit else None
+            predicted, std[used, k] = model.held_out() if found is None else found
             errors[used, k] = self.y[used, k] - predicted
         return HeldOut(self._shaped(errors), self._shaped(std), self._shaped(self.y))
 
@@ -176,6 +183,8 @@ class Surrogate:
     def to_bytes(self) -> bytes:
         models, tensors = export_all(self.models)
         tensors |= {"x": torch.tensor(self.x), "y": torch.tensor(self.y)}
+        refits = {k: self.refits(k) for k in range(len(models))}
+        tensors |= {f"refits.{k}": torch.tensor(own) for k, own in refits.items() if own is not None}
         columns = [asdict(column) for column in self.columns]
         header = {"columns": columns, "outputs": self.outputs, "flat": self.flat, "notes": self.notes}
         return storage.pack(header | {"models": models}, tensors)
@@ -189,7 +198,12 @@ class Surrogate:
             models = restore_all(header["models"], tensors, device, modules)
             columns = tuple(Column(**column) for column in header["columns"])
             x, y, notes = tensors["x"].numpy(), tensors["y"].numpy(), tuple(header["notes"])
-            found = cls(columns, tuple(header["outputs"]), models, y, bool(header["flat"]), notes, x)
+            refits = {
+                k: tensors[f"refits.{k}"].numpy() for k in range(len(models)) if f"refits.{k}" in tensors
+            }
+            found = cls(
+                columns, tuple(header["outputs"]), models, y, bool(header["flat"]), notes, x, refits.get
+            )
             # A checksum shows that the file is whole, not that its parts fit together.
             found.quantiles(x[:2], SPREAD)
         except (InputError, torch.OutOfMemoryError):

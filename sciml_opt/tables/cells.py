@@ -5,7 +5,10 @@ import re
 from collections.abc import Iterable
 
 # Words for a run that gave no value.
-_MISSING = re.compile(r"|-+|\?|na|n/a|[+-]?nan|null|none|fail(ed)?|error|#[a-z/0]+[!?]?|\*+", re.IGNORECASE)
+_MISSING = re.compile(
+    r"|-+|\?|na|n/a|[+-]?(nan(\(\w+\))?|1\.#[a-z]+0*)|null|none|fail(ed)?|error|#[a-z/0]+[!?]?|\*+",
+    re.IGNORECASE,
+)
 _PLAIN = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[edq]([+-]?\d+)|([+-]\d{3}))?", re.IGNORECASE | re.ASCII)
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other} ']\d{{3}})+(\{mark}\d*)?")

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from sciml_opt.errors import InputError
@@ -18,6 +18,11 @@ _COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A)|%|//|!)+\s*")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[/°^²³%].*|[-1]?|[kMGcmµun]?(m|g|N|Pa|s|Hz|W|J|K|V|A|Nm)\d?|deg|rad|units?|days?"
 )
+_SUMMARY = re.compile(
+    r"(totals?|sum|average|avg|mean|median|stdev|std\.? ?dev|count|(min|max)(imum)?):?", re.IGNORECASE
+)
+# Among spaces, a unit in brackets belongs to the name before it.
+_LOOSE_UNIT = re.compile(r"(?<=\w) (?=[(\[][^ ]*[)\]])")
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
@@ -38,7 +43,9 @@ def key(name: str) -> str:
 
 
 def _split(text: str, separator: str) -> Iterator[Row]:
-    lines = io.StringIO(text.replace("\t", " ") if separator == " " else text, newline=None)
+    lines = io.StringIO(
+        _LOOSE_UNIT.sub("\xa0", text.replace("\t", " ")) if separator == " " else text, newline=None
+    )
     commented: list[Row] = []
 
     def uncommented() -> Iterator[str]:
@@ -87,9 +94,16 @@ def read_rows(path: Path) -> list[Row]:
         text = UnicodeDammit(path.read_bytes() or b"\n", user_encodings=["utf-8", "cp1252"]).unicode_markup
         if text is None or "\0" in text:
             raise InputError(f"{path} is not text. Save it as CSV, or name an Excel file .xlsx.")
-        return list(_split(text, _separator(text)))
+        rows = list(_split(text, separator := _separator(text)))
     except (OSError, csv.Error) as error:
         raise InputError(f"Cannot read the table {path}: {getattr(error, 'strerror', error)}.") from None
+    for row in rows if '"' in text else ():
+        for cell in (c for c in row.cells if "\n" in c and c.count(separator) >= len(rows[0].cells) - 1):
+            line = row.line - cell.count("\n")
+            raise InputError(
+                f"{path.name}: a quote that opens near line {line} takes in the lines after it. Close it."
+            )
+    return rows
 
 
 def _sheet(path: Path) -> list[Row]:
@@ -120,13 +134,14 @@ def _sheet(path: Path) -> list[Row]:
 
 
 def as_text(value: object) -> str:
-    return "" if value is None else str(value).strip().removesuffix(".0" if isinstance(value, float) else "")
+    text = str(value).strip().removesuffix(".0" if isinstance(value, float) else "")
+    return "" if not isinstance(value, str) and text in ("None", "nan", "<NA>", "NaT") else text
 
 
 def find_table(
     rows: list[Row], source: str, expected: Collection[str]
-) -> tuple[Row | None, list[Row], list[Row]]:
-    """The header if there is one, the rows of data, and the other rows that are no comments.
+) -> tuple[Row | None, list[Row], list[str]]:
+    """The header if there is one, the rows of data, and notes on the rows that were passed over.
 
     A row that holds `expected` names is taken as the header before any other.
     """
@@ -141,6 +156,10 @@ def find_table(
         cells = [cell for j, cell in enumerate(row.cells) if j in numeric and not is_missing(cell)]
         return 2 * sum(map(is_number, cells)) > len(cells) and 2 * row.filled > width
 
+    def failed(row: Row) -> bool:
+        cells = [cell for j, cell in enumerate(row.cells) if j in numeric]
+        return all(map(is_missing, cells)) and any(cell.strip("-") for cell in cells)
+
     def names_in(row: Row) -> int:
         return len(wanted.intersection(map(key, row.cells)))
 
@@ -153,6 +172,7 @@ def find_table(
     unlike_units = [
         row for row in full if 2 * sum(bool(_UNIT.fullmatch(c)) for c in row.cells if c) <= row.filled
     ]
+    unlike_units = [row for row in unlike_units if not failed(row)] or unlike_units
     header = (
         max(named[::-1], key=names_in) if named else next(reversed(unlike_units), full[0] if full else None)
     )
@@ -162,18 +182,50 @@ def find_table(
         return (
             header is not None
             and row.line > header.line
-            and any(is_number(c) and c != "1" for c in row.cells)
+            and (failed(row) or any(is_number(c) and c != "1" for c in row.cells))
         )
 
     data = [row for row in plain if row.line >= start or beneath(row)]
+    notes = [
+        f"line {row.line} is a title or a row of units, and no data."
+        for row in plain[: len(plain) - len(data)]
+        if row is not header
+    ]
     if header is not None:
-        names = [*map(key, header.cells)]
-        for row in (
-            row for row in rows if row.line > header.line and row.cells and key(row.cells[0]) == names[0]
+        _refuse_second_header(header, rows, source)
+        notes += [
+            f"line {row.line} starts as a comment does, and is left out."
+            for row in rows
+            if row.comment and row.line > header.line and row.filled == width and is_data(row)
+        ][:5]
+    kept = len(data) - _summary_rows(data)
+    notes += [f"line {row.line} sums up the rows above it, and is no data." for row in data[kept:]]
+    return header, data[:kept], [f"{source}: {note}" for note in notes]
+
+
+def _refuse_second_header(header: Row, rows: list[Row], source: str) -> None:
+    names = sorted(map(key, header.cells))
+    for row in rows:
+        if (
+            row.line > header.line
+            and row.cells
+            and key(row.cells[0]) in names
+            and sorted(map(key, row.cells)) == names
         ):
-            if [*map(key, row.cells)] == names:
-                raise InputError(
-                    f"{source} repeats its header on line {row.line}, so its blocks may come from different models. "
-                    "Remove that line if they do not, or else split the file."
-                )
-    return header, data, [row for row in plain[: len(plain) - len(data)] if row is not header]
+            raise InputError(
+                f"{source} repeats its header on line {row.line}, so its blocks may come from different models. "
+                "Remove that line if they do not and their columns are in one order, or else split the file."
+            )
+
+
+def _summary_rows(data: list[Row]) -> int:
+    """The last rows that are labelled Total, Average and the like, unless such words are the column's categories."""
+
+    def label(row: Row) -> str:
+        return key(next(filter(None, row.cells)))
+
+    last = [*takewhile(lambda row: _SUMMARY.fullmatch(label(row).replace("_", " ")), reversed(data))]
+    words = {label(row) for row in last}
+    if len(words) < len(last) or len(last) == len(data) or all(word[:3] in ("min", "max") for word in words):
+        return 0
+    return 0 if any(label(row) in words for row in data[: -len(last)]) else len(last)

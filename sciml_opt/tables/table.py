@@ -39,7 +39,7 @@ class Table:
             )
         columns = {
             str(name): [as_text(v) for v in np.atleast_1d(np.asarray(given[name], dtype=object))]
-            for name in given
+            for name in given.keys()  # noqa: SIM118 - a pandas row iterates over its values
         }
         if len(sizes := {len(column) for column in columns.values()}) > 1:
             raise InputError("The table's columns differ in length.")
@@ -55,27 +55,35 @@ class Table:
     ) -> Self:
         """`names` stand in for a header. If `headless`, a file with neither gets numbers for names."""
         source = Path(path).name
-        header, rows, skipped = find_table(read_rows(Path(path)), source, expected)
+        header, rows, notes = find_table(read_rows(Path(path)), source, expected)
         if header is None and not rows:
             raise InputError(f"{source} is empty.")
         width = max(len(row.cells) for row in (header or rows[0], *rows))
         columns = [[row.cells[j] if j < len(row.cells) else "" for row in rows] for j in range(width)]
-        titles = [*(header.cells if header else []), *[""] * width][:width]
+        titles = [*(c.replace("\xa0", " ") for c in (header.cells if header else [])), *[""] * width][:width]
         used = [j for j in range(width) if titles[j] or any(columns[j])]
         if names or header is None:
             if len(names) != len(used) and (names or not headless):
                 example = ",".join([*(f"x{j + 1}" for j in range(len(used) - 1)), "y"])
                 cause = f"has {len(used)} columns, not {len(names)}" if names else "has no header"
-                if skipped and not names:
+                if notes and not names:
                     raise InputError(
-                        f"{source}: line {skipped[-1].line} has {skipped[-1].filled} name(s) for {len(used)} columns. Name each, "
+                        f"{source} has no line with a name for each of its {len(used)} columns. Name each, "
                         "or if commas are both decimal marks and separators, save the file with semicolons."
                     )
                 raise InputError(
                     f"{source} {cause}. Name its columns in a first line, or for fit and predict with --columns {example}"
                 )
             titles = [str(dict(zip(used, names or used, strict=True)).get(j, "")) for j in range(width)]
-        notes = [f"{source}: line {row.line} is a title or a row of units, and no data." for row in skipped]
+        if rows and (most := max(len(row.cells) for row in rows)) <= max(used, default=0):
+            raise InputError(
+                f"{source} has {len(used)} names, but no row has over {most} cells. Put quotes round a name that "
+                "has a space in it, or fill in the missing column."
+            )
+        if len(used) == 1 and "," in titles[used[0]]:
+            raise InputError(
+                f"{source} has commas in its header, but not as many in every row. Is a line cut short?"
+            )
         if (
             used
             and not titles[used[0]]
@@ -153,6 +161,15 @@ class Table:
             row = self.texts(name).index(own["?"])
             raise InputError(
                 f"{self.place(row)}: in {own['?']!r}, the comma could mark decimals or thousands. Use a decimal point."
+            )
+        if (
+            self.unit == "line"
+            and own.keys() == {"!"}
+            and any(len(text) == 3 and text.isdigit() for text in self.texts(name))
+        ):
+            raise InputError(
+                f"{self.place(self.texts(name).index(own['!']))}: in {own['!']!r}, the point could mark decimals or "
+                "thousands. Save the file without thousands marks, or write one more decimal."
             )
         return "."
 

@@ -76,6 +76,13 @@ def test_a_table_alone_proposes_a_design_and_the_runs_that_certify_it(tmp_path, 
     )
 
 
+def test_a_table_alone_is_not_extrapolated(tmp_path):
+    variables = {"x1": {"bounds": [-50, 1]}, "x2": {"bounds": [0, 1]}}
+    data = {"x1": GRID[:, 0], "x2": GRID[:, 1], "y": GRID.sum(axis=1)}
+    result = so.run(so.Study(None, variables, minimize="y", budget=200, data=data), tmp_path)
+    assert -0.06 < result.designs[0].variables["x1"] < 0.03
+
+
 @pytest.mark.parametrize(("bias", "verdict"), [(0, "passed"), (0.1, "failed")])
 def test_a_saved_surrogate_is_tested_on_a_table_of_designs(tmp_path, square, bias, verdict):
     so.fit(GRID, bowl(*GRID.T)["y"] + bias).save(tmp_path / "m")

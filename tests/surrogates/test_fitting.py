@@ -220,3 +220,35 @@ def test_own_kernel_is_left_alone_and_asked_for_on_load(tmp_path):
     for wrong, message in ((None, "pass kernel="), (gpytorch.kernels.MaternKernel(0.5), "not the one")):
         with pytest.raises(so.InputError, match=message):
             so.load(tmp_path / "m", kernel=wrong)
+
+
+@pytest.mark.parametrize("name", ["auto", "kriging", "pck"])
+def test_a_fit_to_a_little_pure_noise_does_not_flatter_itself(name, tmp_path):
+    rng = np.random.default_rng(1)
+    model = so.fit(rng.random((20, 8)), rng.standard_normal(20), name)
+    model.save(tmp_path / "m")
+    assert so.load(tmp_path / "m").held_out().r2 == model.held_out().r2 < 0.3
+
+
+def test_frames_that_would_be_misread_are_refused():
+    frame = pd.DataFrame({"x": np.arange(12.0), "metal": ["Al", "Ti"] * 6, "y": np.arange(12.0) ** 2})
+    for inputs, message in [
+        (frame, "also in X"),
+        (frame[["x"]][::-1], "different orders"),
+        (frame[["x", "metal"]].mask(frame[["x", "metal"]] == "Ti"), "row 1: metal is empty"),
+        (frame[["x"]].assign(run=[f"r{k}" for k in range(12)]), "every row"),
+    ]:
+        with pytest.raises(so.InputError, match=message):
+            so.fit(inputs, frame.y)
+    model = so.fit(frame[["x", "metal"]], frame.y, "kriging")
+    assert (
+        model.predict(frame.iloc[3]) == model.predict([{"x": 3, "metal": "Ti"}]) == pytest.approx(9, abs=0.01)
+    )
+
+
+def test_the_band_beside_a_prediction_holds_new_runs():
+    rng = np.random.default_rng(0)
+    x = rng.random((1_200, 1))
+    y = x[:, 0] + 0.2 * rng.standard_normal(1_200)
+    found = so.fit(x[:200], y[:200], "kriging").predict_frame(x[200:])
+    assert 0.91 < np.mean(np.abs(found.y - y[200:]) < 1.96 * found.y_std) < 0.98

@@ -43,8 +43,9 @@ def test_hyperband_does_not_make_kriging_worse(name):
         so.Kriging("gaussian"),
         so.Kriging("matern", trend=2, additive=True, warp=True),
         so.Neural(max_epochs=1, effort=0.1),
+        "pce",
     ],
-    ids=["gaussian", "structured", "neural"],
+    ids=["gaussian", "structured", "neural", "pce"],
 )
 def test_onnxruntime_predicts_the_same(surrogate, tmp_path):
     runtime = pytest.importorskip("onnxruntime")

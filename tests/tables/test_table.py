@@ -64,6 +64,11 @@ def test_excel(tmp_path):
         ("a b c\n1 2 3\n4 5\n6 7 8\n", "line 3 has 2 of the 3"),
         ("a,a\n1,2\n", "two columns"),
         ("\n", "empty"),
+        ("wall thickness   a\n1.0   2.0\n3.0   4.0\n", "3 names"),
+        ('a,note\n1,"as built\n2,ok\n3,"new" mesh\n', "quote"),
+        ("# a b\n1 2\n# b a\n3 4\n", "repeats its header"),
+        ("x;a\n1;1.250\n1;800\n", "decimals or thousands"),
+        ("a,y\n1,2\n3,4\n5", "cut short"),
     ],
 )
 def test_what_is_ambiguous_is_refused_with_its_cause(read, text, message):
@@ -77,3 +82,20 @@ def test_what_is_written_is_read_back_exactly(tmp_path_factory, rows):
     file.write_text(to_csv(["a", "b"], rows))
     table = Table.read(file)
     np.testing.assert_array_equal(np.transpose([table.numbers("a"), table.numbers("b")]), rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "values", "note"),
+    [
+        ("x (mm)   a   w\n1 2 3\n4 5 6\n", [2, 5], None),
+        ("id,a\nr1,1\nr2,3\n\nAverage,2\nMax,3\n", [1, 3], "line 5 sums up"),
+        ("case,a\nmean,1\npeak,3\nmean,2\n", [1, 3, 2], None),
+        ("id,x,a\n#1,0.5,5\nbase,0.1,1\n", [1], "line 2 starts as a comment"),
+        ("metal,a\nAl,failed\nTi,2\nAl,3\n", [math.nan, 2, 3], None),
+        ("x,a\n1,2\n2,-nan(ind)\n3,1.#INF\n", [2, math.nan, math.nan], None),
+    ],
+)
+def test_no_row_is_lost_or_gained_unsaid(read, text, values, note):
+    table = read(text)
+    np.testing.assert_array_equal(table.numbers("a"), values)
+    assert note in table.notes[0] if note else not table.notes

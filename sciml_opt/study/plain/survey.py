@@ -56,8 +56,10 @@ def believe(
     """The belief, and a first yardstick that knows of no front."""
     yardstick = Yardstick.measure(evidence, tolerance, evidence.x[:0], evidence.y[:0])
     failures = evidence.failure_map(domain.unit(evidence.x))
-    band = yardstick.band
-    return Belief(evidence.problem, surrogate, evidence.inflation(), band, _AIM * band, failures), yardstick
+    band, confined = yardstick.band, bool((evidence.roles == "data").all())
+    return Belief(
+        evidence.problem, surrogate, evidence.inflation(), band, _AIM * band, failures, confined=confined
+    ), yardstick
 
 
 def predicted_equalities(belief: Belief) -> Callable[[Array], Array] | None:

@@ -24,6 +24,11 @@ def legendre(u: Tensor, degree: int) -> Tensor:
     return torch.stack(rows[: degree + 1], -1) * (2 * torch.arange(degree + 1).to(u) + 1).sqrt()
 
 
+def weighted(basis: Tensor, weights: Tensor) -> Tensor:
+    """onnxruntime multiplies a polynomial basis by a flat vector wrongly, and by a column correctly."""
+    return (basis @ weights[:, None])[..., 0]
+
+
 class PolynomialMean(gpytorch.means.Mean):
     """A sum of products of Legendre polynomials. Each row of `powers` gives one term's degree in each input."""
 
@@ -52,8 +57,7 @@ class PolynomialMean(gpytorch.means.Mean):
         return legendre(t, self.degree)[..., self.powers[:, k]]
 
     def forward(self, x: Tensor) -> Tensor:
-        # onnxruntime multiplies this basis by a flat vector wrongly, and by a column correctly.
-        return (self.basis(x) @ self.coefficients[:, None])[..., 0]
+        return weighted(self.basis(x), self.coefficients)
 
 
 @functools.lru_cache(maxsize=32)
