@@ -265,7 +265,7 @@ def one_objective(calls):
 
 def table_to_predictions(rows):
     """From one CSV file to another, with start-up."""
-    folder, x, test = Path(tempfile.mkdtemp()), sample(rows), sample(2_000)
+    folder, x, test = Path(tempfile.mkdtemp()), sample(rows), sample(1_999)
     np.savetxt(
         folder / "runs.csv", np.column_stack([x, brake(x)]), delimiter=",", header="a,b,c,d,y", comments=""
     )
@@ -279,10 +279,11 @@ def table_to_predictions(rows):
         return np.loadtxt(done.stdout.splitlines(), delimiter=",", skiprows=1, usecols=4)
 
     def sklearn():
-        from kriging_fit import sklearn
+        from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
         runs, new = (np.loadtxt(folder / name, delimiter=",", skiprows=1) for name in ("runs.csv", "new.csv"))
-        return sklearn(runs[:, :4], runs[:, 4])(new)
+        kernel = kernels.ConstantKernel() * kernels.Matern(np.ones(4), nu=2.5)
+        return GaussianProcessRegressor(kernel, normalize_y=True).fit(runs[:, :4], runs[:, 4]).predict(new)
 
     return {"ours, command": ours, "sklearn": sklearn}, lambda predicted: relative_error(
         predicted, brake(test)

@@ -5,6 +5,7 @@ import contextlib
 import gc
 import os
 import shlex
+import signal
 import sys
 import warnings
 from collections.abc import Iterator
@@ -154,12 +155,15 @@ def tell(
     study: StudyPath, table: TablePath, out: Out = _OUT, seed: Seed = None, budget: Budget = None
 ) -> None:
     """Record rows from ask, with a column added for each output. An empty output marks a failed run."""
+    fresh = not out.exists()
     with _exit_status(), _messages():
         told = so.tell(_study(study, seed=seed, budget=budget), table, out)
     parts = {
         f"Recorded {told.answered} result(s).": True,
+        f"{told.failed} row(s) lack an output, and count as failed runs.": told.failed,
         f"{told.repeated} row(s) were known already.": told.repeated,
         f"{told.unasked} row(s) answer no point that was asked, and are kept as earlier runs.": told.unasked,
+        f"Nothing has been asked in {out}: is that the study's folder?": told.unasked and fresh,
         f"{told.waiting} point(s) are still out.": told.waiting,
         f"The study has ended: see {out / 'report.html'}.": (out / "result.json").exists()
         and not told.waiting,
@@ -327,4 +331,5 @@ def main() -> None:
     """Importing torch makes a million objects that live to the end, and collecting among them costs a second."""
     gc.set_threshold(100_000, 20, 100)
     atexit.register(gc.freeze)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a queue's time limit, handled like Ctrl-C
     app(prog_name="sciml-opt")

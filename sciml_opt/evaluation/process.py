@@ -123,7 +123,8 @@ def serve() -> None:
         finally:
             _kill_tree(os.getpid())
 
-    threading.Thread(target=listen, daemon=True).start()
+    listener = threading.Thread(target=listen, daemon=True)
+    listener.start()
     model = out = None
     while True:
         request, answer = inbox.get(), None
@@ -138,5 +139,8 @@ def serve() -> None:
                 if isinstance(error, RunError)
                 else RunError(f"A worker could not run the model: {error!r}")
             )
-        pickle.dump(answer, answers)
-        answers.flush()
+        try:
+            pickle.dump(answer, answers)
+            answers.flush()
+        except BrokenPipeError:
+            listener.join()  # to exit now would spare the processes that it has yet to end

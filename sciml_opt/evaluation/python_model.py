@@ -34,7 +34,10 @@ class PythonModel:
     vectorized: bool = False
 
     @classmethod
-    def load(cls, model: Callable[..., Any] | str, folder: Path, vectorized: bool = False) -> Self:
+    def load(
+        cls, model: Callable[..., Any] | str, folder: Path, vectorized: bool = False, alone: bool = False
+    ) -> Self:
+        """`alone` says that the model has this process to itself."""
         if not isinstance(model, str):
             return cls(model, fingerprint.of_callable(model), None, vectorized)
         file, _, name = model.rpartition(":")
@@ -44,7 +47,7 @@ class PythonModel:
         if not path.is_file():
             nearby = suggest(path.name, (other.name for other in path.parent.glob("*.py")))
             raise InputError(f"model.python: there is no file {path}. {nearby}")
-        module = _import(path)
+        module = _import(path, alone)
         if not callable(getattr(module, name, None)):
             functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
             raise InputError(
@@ -71,10 +74,11 @@ class PythonModel:
     def run(self, calls: Sequence[Call], out: Path) -> list[Outcome]:
         if not self.vectorized:
             return [self(call.variables) for call in calls]
-        return self._outcomes(
-            {name: np.array([call.variables[name] for call in calls]) for name in calls[0].variables},
-            len(calls),
-        )
+        columns = {name: np.array([call.variables[name] for call in calls]) for name in calls[0].variables}
+        found, half = self._outcomes(columns, len(calls)), len(calls) // 2
+        if half and found[0].reason and not found[0].reason.startswith(WRONG_TYPE):
+            return self.run(calls[:half], out) + self.run(calls[half:], out)  # to find the rows that raise
+        return found
 
     def __call__(self, variables: Mapping[str, Value]) -> Outcome:
         return self._outcomes(variables, 1)[0]
@@ -131,11 +135,13 @@ def _inside(folder: Path | None) -> Iterator[None]:
 _helpers: set[str] = set()
 
 
-def _import(path: Path) -> ModuleType:
+def _import(path: Path, alone: bool) -> ModuleType:
     """Run the file as it is now. A cached module or bytecode could be older than its fingerprint."""
     while _helpers:
         sys.modules.pop(_helpers.pop(), None)
-    module, before = ModuleType(f"sciml_opt_model_{path.stem}"), set(sys.modules)
+    # Under its own name, the processes that it starts with multiprocessing can import it too.
+    prefix = "" if alone and path.stem not in sys.modules else "sciml_opt_model_"
+    module, before = ModuleType(prefix + path.stem), set(sys.modules)
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     try:

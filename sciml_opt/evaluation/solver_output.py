@@ -16,14 +16,19 @@ _FORTRAN = re.compile(rb"(:\s*-?\d+\.\d+)[dD](?=[-+]?\d)")
 
 
 def _value(text: str) -> float | None:
-    return math.nan if text and is_missing(text) else number(text.rstrip(",;"))
+    """A comma could be a decimal mark or a separator of thousands, so it is read as neither."""
+    word = text.rstrip(",;")
+    return math.nan if text and is_missing(text) else None if "," in word else number(word)
 
 
 def _matched(path: Path, pattern: str) -> tuple[float | None, str]:
     """The last match: its first group, or with no group the word after it. Solvers print their way to an answer."""
     if not path.is_file() or not path.stat().st_size:
         return None, f"{path.name} is missing or empty"
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+        content = (
+            mapped if mapped.find(b"\r") < 0 else mapped[:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        )
         found = None
         for match in re.finditer(pattern.encode(), content, re.MULTILINE):
             word = match if match.re.groups else _AFTER.match(content, match.end())

@@ -1,7 +1,7 @@
 """Filling `{name}` and `{name:format}` in commands and input decks. All other braces are the solver's own."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 from sciml_opt.errors import InputError, suggest
@@ -22,6 +22,15 @@ def fill(text: bytes, variables: Mapping[str, Value]) -> bytes:
     return _FIELD.sub(value, text)
 
 
+def _shortened(name: str, unused: Iterable[str]) -> bool:
+    """Whether it is one of these with letters left out, as thk is for thickness."""
+    return len(name) > 2 and any(
+        re.match(".*?".join(map(re.escape, name.lower())), full)
+        for full in unused
+        if len(name) < len(full) < 30
+    )
+
+
 def check(command: Sequence[bytes], decks: Mapping[str, bytes], problem: Problem) -> None:
     """Refuse what looks like a mistyped field, since the solver would get it as it stands."""
     import numpy as np
@@ -39,7 +48,11 @@ def check(command: Sequence[bytes], decks: Mapping[str, bytes], problem: Problem
     for where, text, field, name in fields:
         written = field[0].decode(errors="replace")
         if name not in example:
-            if text == field[0] or get_close_matches(name.lower(), unused, cutoff=0.75):
+            if (
+                text == field[0]
+                or get_close_matches(name.lower(), unused, cutoff=0.75)
+                or _shortened(name, unused)
+            ):
                 raise InputError(f"{where} has {written}, which is no variable. {suggest(name, example)}")
             continue
         try:

@@ -58,7 +58,7 @@ def _pack(study: Study, model: Model) -> bytes:
     source, folder, vectorized = study.model.python, study.folder, study.model.vectorized
     try:
         return cloudpickle.dumps(
-            (lambda: PythonModel.load(source, folder, vectorized))
+            (lambda: PythonModel.load(source, folder, vectorized, alone=True))
             if isinstance(source, str)
             else lambda: model
         )
@@ -167,4 +167,6 @@ def outcomes_of(future: "Future[list[Outcome]]", count: int) -> list[Outcome]:
     except Exception as error:
         if type(error).__name__ == "KilledWorker":
             return [Outcome({}, "Its Dask worker died at every attempt.")] * count
-        raise RunError(f"A worker could not be used: {error!r}. Every finished call is saved.") from None
+        lost = type(error).__name__ in ("CancelledError", "FutureCancelledError", "CommClosedError")
+        cause = "The Dask scheduler was lost" if lost else f"A worker could not be used: {error!r}"
+        raise RunError(f"{cause}. Every finished call is saved.") from None

@@ -118,7 +118,7 @@ def cspso(
             evaluate, sliding, rng, first.u[np.lexsort((first.f[:, 0], first.breach))], particles
         )
         if finish:
-            evaluate.budget += 60 * (2 * space.dims + 1)
+            evaluate.budget += min(60 * (2 * space.dims + 1), evaluations)
             descend(evaluate, minima.u[0])
     return collect(evaluate, front_size, minima, sliding.extent)
 

@@ -117,9 +117,6 @@ def _from_scipy(table: DistributionTable, key: str) -> Law:
         raise InputError(f"{key}: a scipy distribution carries its own parameters, so give dist alone.")
     if marginal.at(np.zeros(1)).shape != (1,):
         raise InputError(f"{key}.dist must be one distribution, not an array of them.")
-    variance = table.dist.var() if hasattr(table.dist, "var") else table.dist.variance()
-    if not np.isfinite(variance):
-        raise InputError(f"{key}.dist has no finite variance, so means and standard deviations do not exist.")
     return _fixed(marginal)
 
 

@@ -3,8 +3,10 @@
 import textwrap
 from collections.abc import Mapping
 
+import numpy as np
+
 from sciml_opt.certification.certificate import Certificate
-from sciml_opt.study.result import Design, Result
+from sciml_opt.study.result import Design, Result, Stop
 
 LIMITS = "That no better design exists elsewhere, or that the rigorous model matches reality."
 
@@ -15,14 +17,21 @@ def number(value: object, digits: int = 6) -> str:
     return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
 
 
-def standing(design: Design) -> str:
-    return (
-        f"mean of {design.replicates} calls"
-        if design.replicates
-        else "verified"
-        if design.verified
-        else "predicted"
-    )
+def standing(result: Result, design: Design) -> str:
+    if design.replicates:
+        return f"mean of {design.replicates} calls"
+    return "verified" if design.verified else "from the table" if result.is_row(design) else "predicted"
+
+
+def margins(result: Result, design: Design) -> dict[str, float]:
+    """By how much a design clears each inequality on the model's outputs."""
+    problem, values = result.study.problem, {**design.variables, **design.outputs}
+    x = np.array([[v.code(values[v.name]) if v.chosen else np.nan for v in problem.variables]])
+    g = problem.terms(x, np.array([[values[name] for name in problem.quantities]]))[
+        0, len(problem.objectives) :
+    ]
+    found = zip(problem.constraints, g.tolist(), problem.equalities, strict=True)
+    return {own.text: 0 - value for own, value, equality in found if not equality and value == value}
 
 
 def interval(design: Design, name: str) -> str:
@@ -35,10 +44,25 @@ def tolerances(certificate: Certificate) -> str:
     return f"Tolerances: {', '.join(parts)}." if parts else ""
 
 
+def worst_miss(result: Result) -> str:
+    """The fresh call that lies farthest outside its tolerance, where the certificate has not passed."""
+    own = result.certificate
+    if own is None or own.passed or result.study.noisy or not len(own.x):
+        return ""
+    ratios = np.nan_to_num(np.abs(own.observed - own.predicted) / own.tolerance)
+    row, k = np.unravel_index(ratios.argmax(), ratios.shape)
+    return (
+        f"The largest miss: at {pairs(result.study.problem.inputs(own.x[row]))}, {own.names[k]} is "
+        f"{own.observed[row, k]:.6g}, not {own.predicted[row, k]:.6g}."
+    ) * bool(ratios[row, k] > 1)
+
+
 def next_step(result: Result) -> str:
     if not result.designs:
         if result.calls.failed == result.calls.total > 0:
             return "No call gave a value. Mend the model, or narrow the bounds to where it runs."
+        if result.stopped == Stop.GIVEN:
+            return "Choose other designs, or loosen the constraint."
         return "Loosen a constraint, widen the bounds, or run it again with a larger budget."
     if result.certificate is None:
         return (
@@ -53,17 +77,18 @@ def pairs(values: Mapping[str, object]) -> str:
 
 def headline(result: Result) -> str:
     count, verified = len(result.designs), sum(design.verified for design in result.designs)
+    if result.stopped == Stop.GIVEN:
+        return f"Of the given designs, {verified} ran on the rigorous model and met the constraints."
     if not count:
         return "No feasible design was found."
     if len(result.study.problem.objectives) == 1:
-        origin = (
-            ", and evaluated it on the rigorous model."
-            if result.calls.total
-            else ". It is a row of the table."
+        origin = ". It is a row of the table." if result.is_row(result.designs[0]) else "."
+        return "Found the best design below" + (
+            ", and evaluated it on the rigorous model." if verified else origin
         )
-        return "Found the best design below" + (origin if verified else ".")
     if not result.calls.total:
-        return f"Found a front of {count} design{'s' * (count > 1)}, {verified} of them rows of the table."
+        rows = sum(map(result.is_row, result.designs))
+        return f"Found a front of {count} design{'s' * (count > 1)}, {rows} of them rows of the table."
     verified, how = (
         (sum(d.replicates > 0 for d in result.designs), "replicated")
         if result.study.noisy
@@ -99,8 +124,10 @@ def details(result: Result) -> list[str]:
     calls, lines = result.calls, []
     if violation := result.least_violation:
         broken = "; ".join(f"{text} by {number(amount)}" for text, amount in violation.constraints.items())
+        sure = not (result.study.noisy or result.study.problem.statistics)
+        other = "where the goal is not finite" if sure else "which could not be shown to be feasible"
         lines.append(
-            f"The closest was {pairs(violation.variables)}, which breaks {broken or 'the goal: it is not finite there'}."
+            f"The closest was {pairs(violation.variables)}, {f'which breaks {broken}' if broken else other}."
         )
     lines.append(result.stopped.explanation)
     lines.append(
@@ -123,7 +150,7 @@ def summary(result: Result) -> str:
 
     lines = [headline(result)]
     for title, design in highlights(result).items():
-        lines.append(f"  {title} ({standing(design)})")
+        lines.append(f"  {title} ({standing(result, design)})")
         values = {**design.objectives, **design.outputs}
         lines.append(wrapped(pairs(design.variables), "    "))
         if design.intervals:
@@ -135,6 +162,7 @@ def summary(result: Result) -> str:
     lines += ["", wrapped(verdict(result))]
     if (certificate := result.certificate) is not None and result.designs:
         lines.append(wrapped(tolerances(certificate)))
+        lines += map(wrapped, filter(None, [worst_miss(result)]))
         lines += [wrapped(f"{own}.", "  ") for own in certificate.intervals]
         lines += [wrapped(certificate.assumption)] * bool(certificate.intervals)
         lines += [wrapped(f"Not shown: t{LIMITS[1:]}")] * certificate.passed

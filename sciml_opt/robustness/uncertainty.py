@@ -13,8 +13,9 @@ from sciml_opt.sampling.marginals import cubature, quasi_uniform
 class Uncertainty:
     """Scores z place the random inputs, and offsets b in [-1, 1] the tolerances and intervals."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.variables, self.mixing = problem.variables, problem.mixing
+    def __init__(self, problem: Problem, farthest: float = np.inf) -> None:
+        """Scores are cut off at `farthest`."""
+        self.variables, self.mixing, self.farthest = problem.variables, problem.mixing, farthest
         self.random = [j for j, v in enumerate(self.variables) if v.law is not None]
         self.boxed = [j for j, v in enumerate(self.variables) if v.radius]
         # Whether some distribution moves with the design, or with the box.
@@ -30,7 +31,7 @@ class Uncertainty:
         return x
 
     def scattered(self, centres: Array, z: Array) -> Array:
-        x = centres + np.zeros((*z.shape[:-1], 1))
+        x, z = centres + np.zeros((*z.shape[:-1], 1)), np.clip(z, -self.farthest, self.farthest)
         for i, j in enumerate(self.random):
             variable = self.variables[j]
             still = variable.fixed and not variable.radius

@@ -43,6 +43,9 @@ class Evidence:
     @classmethod
     def of(cls, problem: Problem, calls: Iterable[Call]) -> Self:
         done = [(call, call.outcome) for call in calls if call.outcome is not None]
+        # Where a certificate has called the model at a table's row, the model has the last word.
+        tested = {tuple(call.variables.values()) for call, _ in done if call.role == "designs"}
+        done = [(c, o) for c, o in done if c.role != "data" or tuple(c.variables.values()) not in tested]
         names = problem.outputs
         x = np.reshape([problem.codes(call.variables) for call, _ in done], (-1, len(problem.variables)))
         y, variance = (
@@ -71,8 +74,8 @@ class Evidence:
         return self.ok & np.isin(self.roles, ("initial", "data"))
 
     def lookup(self, x: Array) -> tuple[Mask, Array]:
-        """Which of these points have been called, and their rigorous outputs."""
-        where = {row.tobytes(): i for i, row in enumerate(self.x + 0.0)}
+        """Which of these points have been called, and their rigorous outputs. A table's row is no call."""
+        where = {row.tobytes(): i for i, row in enumerate(self.x + 0.0) if self.roles[i] != "data"}
         rows = np.array([where.get(row.tobytes(), -1) for row in x + 0.0], dtype=int)
         return rows >= 0, np.vstack([self.y, np.full(self.y.shape[1], np.nan)])[rows]
 

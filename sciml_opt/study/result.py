@@ -140,6 +140,11 @@ class Result:
         """There is a design, and the certificate passed or none was asked for."""
         return bool(self.designs) and (self.certificate is None or self.certificate.passed)
 
+    def is_row(self, design: Design) -> bool:
+        """Whether a design's values come from a table of earlier runs, and from no call."""
+        rows = (call.variables for call in self.history if call.role == "data")
+        return not (design.verified or self.study.noisy) and design.variables in rows
+
     def table(self, designs: Sequence[Design] | None = None) -> tuple[list[str], list[list[object]]]:
         """A header and rows: variables, objectives, the other outputs, and what the values rest on."""
         problem, noisy = self.study.problem, self.study.noisy

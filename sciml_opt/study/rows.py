@@ -136,12 +136,14 @@ def sync(journal: Journal, wanted: list[Call]) -> None:
 
 @dataclass(frozen=True)
 class Told:
-    """How many rows answered a point, were known already, and were new runs; and the points still out."""
+    """How many rows answered a point, were known already, and were new runs; the points still out; and the
+    recorded rows that lack an output."""
 
     answered: int
     repeated: int
     unasked: int
     waiting: int
+    failed: int
 
 
 def record(study: Study, journal: Journal, table: Table) -> Told:
@@ -152,7 +154,7 @@ def record(study: Study, journal: Journal, table: Table) -> Told:
     known = np.reshape([problem.codes(call.variables) for call in calls], (-1, len(problem.variables)))
     span = np.array([np.ptp(variable.reach) or 1 for variable in problem.variables])
     answers: dict[int, Outcome] = {}
-    new, repeated, echoed = [], 0, set[int]()
+    new, repeats, echoed = [], [], set[int]()
     for row, outcome in enumerate(rows.outcomes(problem)):
         gaps = np.abs(known - rows.x[row])
         near = np.flatnonzero((gaps <= rows.slack[row]).all(axis=1))
@@ -172,9 +174,9 @@ def record(study: Study, journal: Journal, table: Table) -> Told:
                 if crowded or any(float(f"{value:.3g}") != value for value in values[np.isfinite(values)])
                 else []
             )
-        if same and not (waiting and near[0] == waiting[0] and same[0] in answers):
+        if same and not (waiting and (same[0] in echoed or (near[0] == waiting[0] and same[0] in answers))):
             echoed.add(same[0])
-            repeated += 1
+            repeats.append((waiting, outcome))
         elif waiting:
             answers[waiting[0]] = outcome
         elif stray := rows.stray(problem, row):
@@ -190,12 +192,21 @@ def record(study: Study, journal: Journal, table: Table) -> Told:
             )
         else:
             new.append((problem.inputs(rows.allowed[row]), outcome))
+    # Rounding can make an answer look like an old row. A table that is told again has other old rows too.
+    if not study.noisy and all(waiting for waiting, _ in repeats):
+        unsure, repeats = repeats, []
+        for waiting, outcome in unsure:
+            if free := [k for k in waiting if k not in answers]:
+                answers[free[0]] = outcome
+            else:
+                repeats.append((waiting, outcome))
     with journal.together():
         journal.store([calls[k] for k in answers], [*answers.values()])
         for variables, outcome in new:
             journal.add("data", 0, variables, {}, outcome)
     journal.note([calls[k] for k in answers], [*answers.values()])
-    return Told(len(answers), repeated, len(new), len(asked.intersection(journal.pending)))
+    failed = sum(not _usable(problem, outcome) for outcome in (*answers.values(), *(o for _, o in new)))
+    return Told(len(answers), len(repeats), len(new), len(asked.intersection(journal.pending)), failed)
 
 
 def _usable(problem: Problem, outcome: Outcome | None) -> bool:

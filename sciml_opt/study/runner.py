@@ -98,13 +98,14 @@ def drive(loop: "Loop", workers: Workers, watch: Watcher) -> None:
 def _refuse_broken_model(study: Study, outcomes: list[Outcome], earlier: int) -> None:
     """No call has succeeded yet. Raise if that looks like a mistake rather than a hard part of the space."""
     last = outcomes[-1]
-    if last.reason is None:
-        if any(value == value for value in last.outputs.values()):
-            study.problem.require_outputs(last.outputs)
-    elif last.reason.startswith(WRONG_TYPE) and not last.reason.endswith("None."):
+    if last.reason is None and any(value == value for value in last.outputs.values()):
+        study.problem.require_outputs(last.outputs)
+    if last.reason and last.reason.startswith(WRONG_TYPE) and not last.reason.endswith("None."):
         raise InputError(last.reason)
-    elif len(outcomes) - earlier >= min(_HOPELESS, study.run.budget) and all(o.reason for o in outcomes):
+    # A few NaN may be a hard part of the space, where an error is more often a mistake.
+    patience = min(_HOPELESS, study.run.budget) if all(o.reason for o in outcomes) else 3 * _HOPELESS
+    if len(outcomes) - earlier >= patience:
         raise RunError(
-            f"All {len(outcomes)} calls so far have failed. The last: {last.reason}\n"
+            f"All {len(outcomes)} calls so far have failed. The last: {failure(study.problem, last)}\n"
             "Mend the model and run again, or run again as it is to keep looking."
         )

@@ -1,11 +1,13 @@
 """From a frozen result and the calls that tested it to what the user is told."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from sciml_opt.arrays import central_range
 from sciml_opt.certification.certificate import Certificate, Interval, Verdict, joint_verdict
 from sciml_opt.evaluation.journal import Call
 from sciml_opt.study.domain import Domain
@@ -37,7 +39,7 @@ def conclude(
         if study.noisy or not own
         else disagreement(Domain(problem), evidence, study.certificate.tolerance)
     )
-    notes = [*frozen.notes(evidence, schedule)]
+    notes = [*frozen.notes(evidence, schedule), *_oddities(evidence, done)]
     if noise:
         stopped, designs = Stop.NOISE, tuple(replace(design, verified=False) for design in designs)
         remedy = (
@@ -65,7 +67,7 @@ def conclude(
         rounds=tuple(
             {"round": k, "calls": per_round[k], "verdict": "unfinished"} | r for k, r in enumerate(rounds, 1)
         ),
-        failures=dict(Counter(reason.partition("\n")[0] for reason in reasons.elements()).most_common()),
+        failures=_grouped(reasons),
         least_violation=None if len(designs) else _least_violation(evidence, frozen, study.run.seed),
         notes=tuple(notes),
         study=study,
@@ -76,6 +78,33 @@ def conclude(
         fingerprint=fingerprint,
         next_runs=tuple(problem.inputs(p.x) for p in frozen.outstanding(evidence)),
     )
+
+
+def _grouped(reasons: Counter[str]) -> dict[str, int]:
+    """Reasons that differ only in their decimal numbers count as one, under the first of them."""
+    first: dict[str, str] = {}
+    lines = (reason.partition("\n")[0] for reason in reasons.elements())
+    kinds = Counter(first.setdefault(re.sub(r"-?\d+\.\d+(e[-+]?\d+)?", "", line), line) for line in lines)
+    return dict(kinds.most_common())
+
+
+def _oddities(evidence: Evidence, done: tuple[Call, ...]) -> list[str]:
+    """Signs that the model or the table is not what its user takes it for."""
+    problem, y, notes = evidence.problem, evidence.y[evidence.ok], []
+    if len(y) >= 8 and (
+        flat := [name for name, own in zip(problem.outputs, y.T, strict=True) if not np.ptp(own)]
+    ):
+        notes.append(f"{', '.join(flat)} never changed. Check that the variables reach the model.")
+    rows = Evidence.of(problem, (call for call in done if call.role == "data"))
+    called, truth = evidence.lookup(rows.x)
+    for row, k in np.argwhere(called[:, None] & (np.abs(truth - rows.y) > 0.01 * central_range(evidence.y)))[
+        :1
+    ]:
+        notes.append(
+            f"The table has {problem.outputs[k]} = {rows.y[row, k]:.6g} in a row where the model gives "
+            f"{truth[row, k]:.6g}. Check its other rows."
+        )
+    return notes
 
 
 def _with_claims(certificate: Certificate, claims: dict[str, float]) -> Certificate:
@@ -101,7 +130,7 @@ def _advice(certificate: Certificate, schedule: Schedule, stopped: Stop, feasibl
         return "The runs in next_runs.csv would certify it: make them, add their outputs and pass the file to tell."
     if stopped == Stop.GIVEN:
         short = certificate.calls < certificate.calls_needed
-        return f"A pass takes {certificate.calls_needed} calls." if short else ""
+        return f"A pass takes a budget of {certificate.calls_needed}." if short else ""
     missed, cost = certificate.contradicted, schedule.round_cost()
     more = 10 if stopped == Stop.CONVERGED and not missed else max(schedule.thorough, schedule.spent // 2)
     more = max(more, cost) if schedule.study.noisy else more

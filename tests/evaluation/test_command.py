@@ -81,6 +81,8 @@ def test_a_python_model_that_takes_its_process_down_costs_one_call(call):
         ("E: -2.5-103,", "E", -2.5e-103),
         ("a 7 b", r"a (\S+)", 7),
         ("E = 1x", "E", None),
+        ("E = 1,234", "E", None),
+        ("E = 1\r\nE = 2\rE = 3\r\n", r"^E = (\d)$", 3),
     ],
 )
 def test_patterns_take_the_last_match_and_fortran_s_numbers(tmp_path, text, pattern, value):
@@ -116,3 +118,42 @@ def test_a_bad_command_is_refused_before_any_call(tmp_path, settings, message):
 def test_ngspice_from_its_deck_to_a_certified_result(tmp_path):
     result = so.run(Path(__file__).parents[2] / "models/amplifier/study.toml", tmp_path)
     assert result.certificate.passed and 26 <= result.designs[0].outputs["gain"] < 26.1
+
+
+ECHO = "import sys, json; json.dump({'y': float(open(sys.argv[1]).read())}, open('outputs.json', 'w'))"
+
+
+@pytest.mark.parametrize("files", [[], ["case"]])
+def test_an_argument_that_names_a_template_gets_the_filled_deck(call, tmp_path, files):
+    (tmp_path / "case").mkdir()
+    (tmp_path / "case/deck.in").write_text("{x}")
+    model = {"command": [sys.executable, "solver.py", "case/deck.in"], "templates": ["case/deck.in"]}
+    assert call(ECHO, model=model, files=files)[0].outputs == {"y": POINT["x"]}
+
+
+def test_a_solver_cannot_overwrite_a_file_that_its_command_names(call, tmp_path):
+    (tmp_path / "run.log").write_text("7")
+    model = {"command": [sys.executable, "solver.py", "run.log"]}
+    outcomes = call(f"{ECHO}; open(sys.argv[1], 'w').write('8')", POINT, POINT, model=model)
+    assert [o.outputs["y"] for o in outcomes] == [7, 7] and (tmp_path / "run.log").read_text() == "7"
+
+
+def test_a_copied_result_is_not_taken_for_the_call_s_own(call, tmp_path):
+    (tmp_path / "case").mkdir()
+    (tmp_path / "case/log").write_text("y = 1")
+    outputs = {"y": {"pattern": "y =", "file": "case/log"}}
+    assert "missing" in call("pass", files=["case"], outputs=outputs)[0].reason
+
+
+def test_a_solver_s_full_disk_fails_no_design(call):
+    with pytest.raises(so.RunError, match="No space"):
+        call("raise OSError(28, 'No space left on device')")
+
+
+def test_a_python_model_can_use_multiprocessing(call):
+    script = (
+        "import multiprocessing\ndef twice(x):\n    return 2 * x\n"
+        "def f(x, metal):\n    with multiprocessing.get_context('spawn').Pool(1) as pool:\n"
+        "        return {'y': pool.apply(twice, [x])}"
+    )
+    assert call(script, model={"python": "solver.py:f"}, timeout=60)[0].outputs == {"y": 2 * POINT["x"]}

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import sciml_opt as so
+from sciml_opt.report.summary import summary
 from sciml_opt.tables.writing import to_csv
 
 GRID = so.latin_hypercube(25, [(0, 1)] * 2)
@@ -39,7 +40,13 @@ def test_telling_twice_clashing_failing_and_unasked_rows(tmp_path):
         to_csv(["x", "c", "y"], [[*p.values(), y] for p, y in zip(points, (1, 2, ""), strict=False)])
     )
     assert "\n=" not in file.read_text().replace(",", "\n")
-    assert vars(so.tell(study, file, tmp_path)) == {"answered": 3, "repeated": 0, "unasked": 0, "waiting": 1}
+    assert vars(so.tell(study, file, tmp_path)) == {
+        "answered": 3,
+        "repeated": 0,
+        "unasked": 0,
+        "waiting": 1,
+        "failed": 1,
+    }
     assert so.tell(study, file, tmp_path).repeated == 3
     with pytest.raises(so.InputError, match="row 1 has other outputs"):
         so.tell(study, [points[3] | {"y": 0}, points[0] | {"y": 9}], tmp_path)
@@ -110,3 +117,31 @@ def test_another_tool_s_robust_optimum(tmp_path):
     study = so.Study(lambda x: {"y": x * x}, variables, minimize="mean(y)", budget=200)
     assert so.certify_designs(study, [{"x": 1, "mean(y)": 1.01}], tmp_path).ok
     assert so.certify_designs(study, [{"x": 1, "mean(y)": 0.9}], tmp_path).certificate.verdict == "failed"
+
+
+def test_a_wrong_row_of_the_table_is_never_certified(tmp_path, square):
+    def model(x1, x2):
+        return {"y": (x1 - 0.3) ** 2 + (x2 - 0.6) ** 2}
+
+    study = square(model, minimize="y", budget=400, data=[{"x1": 0.3, "x2": 0.6, "y": -0.001}])
+    result = so.run(study, tmp_path)
+    (design,) = result.designs
+    assert design.verified and design.outputs == model(**design.variables)
+
+
+def test_a_table_s_row_does_not_vouch_for_a_given_design(tmp_path, square):
+    rows = [{"x1": 0.3, "x2": 0.6, "y": 5.0}]
+    study = square(lambda x1, x2: {"y": x1 + x2}, minimize="y", budget=9, data=rows)
+    result = so.certify_designs(study, rows, tmp_path)
+    assert not result.certificate.passed and "y is 0.9, not 5" in summary(result)
+    assert "The table has y = 5" in result.notes[0]
+
+
+def test_rows_rounded_until_they_look_alike_still_end_the_study(tmp_path):
+    study = so.Study(None, {"x": {"bounds": [0, 1]}}, minimize="y", budget=25, certificate={"calls": 0})
+    for _ in range(26):
+        if not (points := so.ask(study, tmp_path)):
+            break
+        x = round(points[0]["x"], 2)
+        assert so.tell(study, [{"x": f"{x:.2f}", "y": round((x - 0.3) ** 2, 2)}], tmp_path).answered == 1
+    assert not points

@@ -53,7 +53,7 @@ def test_a_small_budget_gives_an_interval_and_says_what_the_noise_needs(tmp_path
 def test_a_prediction_just_out_of_tolerance_rarely_passes(square, draw):
     problem, rng, n = square(None, minimize="y", noisy=True, budget=9).problem, np.random.default_rng(0), 120
     x, y = np.zeros((1, 2)), np.zeros((1, 1))
-    frozen = FrozenMeans(x, y, y, 1, n, n, 1, 0.008, np.array([0.5]), np.empty(0), x[:0], y[:0])
+    frozen = FrozenMeans(x, y, y, 1, n, n, 1, 0.008, np.array([0.5]), np.empty(0), np.zeros(1), x[:0], y[:0])
 
     def passes(shift):
         seen = shift + getattr(rng, draw)(size=(n, 1)) - (draw == "exponential")
@@ -147,3 +147,15 @@ def test_told_replicates_may_tie_but_a_table_told_twice_counts_once(tmp_path):
     assert so.tell(study, [point | {"y": 1} for point in second[:2]], tmp_path).answered == 2
     rows = [second[2] | {"y": 0.123456}]
     assert [so.tell(study, rows, tmp_path).answered for _ in range(2)] == [1, 0]
+
+
+def test_replicates_that_never_see_a_rare_event_do_not_rule_it_out(tmp_path):
+    rng = np.random.default_rng(0)
+
+    def model(x):
+        return {"cost": (x - 0.3) ** 2 + 0.02 * rng.normal(), "fail": float(rng.random() < 0.004)}
+
+    goal = {"minimize": "cost", "subject_to": "fail <= 0.001", "noisy": True, "budget": 200}
+    result = so.run(so.Study(model, {"x": {"bounds": [0, 1]}}, **goal), tmp_path)
+    assert not result.certificate.passed
+    assert all(design.intervals["fail"][1] > 0.004 for design in result.designs if design.replicates)

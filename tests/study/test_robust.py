@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import sciml_opt as so
 from sciml_opt.evaluation.journal import Journal, Outcome
@@ -112,3 +113,14 @@ def test_the_frame_matches_the_reference_displacements():
     for areas, v, u in (((9, 0, 0, 0, 3, 0), 0.26967, 1.39805), ((3, 0, 1, 2, 0, 1), 0.99793, 703.365)):
         assert simulate(*areas, 100, 100)["displacement"] == pytest.approx(5 * v + u, rel=2e-5)
     assert simulate(0, 1, 1, 0, 0, 1, 100, 100)["displacement"] == 1e5
+
+
+@pytest.mark.parametrize(
+    ("law", "goal"),
+    [(stats.t(2.2), "mean(g) + std(g)"), ({"dist": "lognormal", "mean": 1, "cov": 1}, "std(g**4)")],
+)
+def test_a_goal_that_lives_in_the_untested_tails_is_not_certified(tmp_path, law, goal):
+    variables = {"x": {"bounds": [0, 1]}, "z": law}
+    study = so.Study(lambda x, z: {"g": (x - 0.3) ** 2 + 1 + z}, variables, minimize=goal, budget=180)
+    result = so.run(study, tmp_path)
+    assert not result.certificate.passed and "tails" in result.notes[0]

@@ -193,3 +193,10 @@ def test_an_equality_on_an_output_that_spans_orders_of_magnitude(tmp_path, squar
     )
     assert result.designs[0].outputs["h"] == pytest.approx(50, abs=0.5)
     assert not so.run(square(model, minimize="y", subject_to="h == -5", budget=30), tmp_path / "b").designs
+
+
+def test_a_model_that_is_never_finite_does_not_spend_a_large_budget(tmp_path, square, logged):
+    model = logged(lambda x1, x2: {"y": math.nan})
+    with pytest.raises(so.RunError, match="y is not a number"):
+        so.run(square(model, minimize="y", budget=300), tmp_path)
+    assert len(model.calls) == 24

@@ -72,7 +72,7 @@ def _pair(result: Result, a: str, b: str, wide: bool, axes: Axes) -> None:
             markersize=size,
             **style,
         )
-    others = result.minima[1:]
+    others = result.minima if len(result.minima) > 1 else ()
     dots(
         axes, _column(result, others, a), _column(result, others, b), INK, "minima", marker="x", markersize=6
     )

@@ -124,7 +124,10 @@ def parity(result: Result) -> list[Panel]:
         certificate.names, certificate.observed.T, certificate.predicted.T, certificate.tolerance, strict=True
     )
     return [
-        Panel(f"Predicted against rigorous {name}", partial(draw_parity, result.study.caption(name), *own))
+        Panel(
+            f"Predicted against rigorous {name}",
+            partial(draw_parity, f"rigorous {result.study.caption(name)}", *own),
+        )
         for name, *own in columns
         if own[2] < np.inf
     ][:MOST_PANELS]

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtrit
 
-from sciml_opt.arrays import Array
+from sciml_opt.arrays import Array, Mask, distinct_rows
 from sciml_opt.certification.certificate import Certificate, Interval, Verdict, joint_verdict
 from sciml_opt.study.domain import among
 from sciml_opt.study.evidence import Evidence
@@ -23,6 +23,15 @@ _WIDENING = 1.3
 _TELLING = 8
 
 
+def _rare(survey: Survey) -> Array:
+    """0 for an output that is no count or flag: one with no value that several designs share."""
+    calls = survey.evidence[survey.evidence.ok]
+    y, errors = calls.y[distinct_rows(calls.x)], np.nanmax(np.abs(survey.surrogate.held_out().errors), axis=0)
+    shared = np.array([np.unique(column, return_counts=True)[1].max() > 2 for column in y.T])
+    jumps = shared & (errors > 0.01 * np.ptp(calls.y, axis=0))
+    return np.where(np.isin(calls.y, (0, 1)).all(axis=0), 1, errors * jumps)
+
+
 @dataclass(frozen=True)
 class FrozenMeans(Frozen):
     # The designs, their predicted means and both ends of the 95% intervals. The first `claimed` are tested.
@@ -36,6 +45,8 @@ class FrozenMeans(Frozen):
     error: float
     tolerance: Array
     band: Array
+    # For each output, the size of a rare outcome that tied replicates could have missed.
+    rare: Array
     # Where there is no design: those that came closest, and their predicted means.
     closest: Array
     closest_y: Array
@@ -52,6 +63,7 @@ class FrozenMeans(Frozen):
             0,
             0.0,
             np.full(y.shape[1], np.nan),
+            np.empty(0),
             np.empty(0),
             x,
             y,
@@ -87,7 +99,9 @@ class FrozenMeans(Frozen):
             )
             ends[:, 0] = np.minimum(ends[0, 0], own[0]), np.maximum(ends[1, 0], own[1])
         counts = len(anchors), replicates, needed, schedule.rounds + 1
-        return cls(x, y, ends, *counts, schedule.error, tolerance, yardstick.band, x[:0], y[:0])
+        return cls(
+            x, y, ends, *counts, schedule.error, tolerance, yardstick.band, _rare(survey), x[:0], y[:0]
+        )
 
     @property
     def draws(self) -> int:
@@ -121,7 +135,13 @@ class FrozenMeans(Frozen):
         # Skewed noise lengthens one tail of the t statistic, by this term of its Cornish-Fisher expansion.
         t = -stdtrit(self.replicates - 1, error / 2)
         skew = np.mean(((np.array(fresh) - mean[:, None]) / (std[:, None] + 1e-300)) ** 3, axis=1)
-        return mean, (t + np.abs(skew) * (2 * t**2 + 1) / (6 * root)) * std / root
+        half = (t + np.abs(skew) * (2 * t**2 + 1) / (6 * root)) * std / root
+        # Replicates that agree rule out no outcome rarer than about five in their number.
+        return mean, np.hypot(half, self._tied(fresh) * self.rare * np.log(2 / error) / self.replicates)
+
+    @staticmethod
+    def _tied(fresh: list[Array]) -> Mask:
+        return np.mean(np.array(fresh) == np.median(fresh, axis=1, keepdims=True), axis=1) > 0.5
 
     def _intervals(self, evidence: Evidence) -> list[Interval]:
         problem = evidence.problem
@@ -195,7 +215,11 @@ class FrozenMeans(Frozen):
         return Violation.predicted(evidence.problem, self.closest, self.closest_y)
 
     def notes(self, evidence: Evidence, schedule: Schedule) -> list[str]:
+        measured = self._measured(evidence, 0.05) is not None
+        tied = (self._tied(self._fresh(evidence)) * self.rare).any(axis=0) if measured else False
+        rare = [evidence.problem.outputs[k] for k in np.flatnonzero(tied)]
         notes = {
+            f"Most replicates of {', '.join(rare)} agree, so the interval leaves room for a rare other outcome.": rare,
             "A design counts as feasible only with a margin for the noise and the surrogate's error.": len(
                 self.closest
             ),

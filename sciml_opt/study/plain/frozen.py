@@ -32,13 +32,21 @@ class Sample:
     y: Array
 
 
+def _as_called(designs: Designs, evidence: Evidence) -> Designs:
+    """A table's row may come from another model, or hold a slip, so it is tested like a prediction."""
+    return Designs(designs.x, designs.y, evidence.lookup(designs.x)[0])
+
+
 def _plans(
     survey: Survey, evidence: Evidence, coverage: float, error: float, calls: int, ample: int
 ) -> tuple[Designs, Plan, Plan]:
     def claim_on(designs: Designs) -> Claim:
         return Claim(len(designs), int(designs.verified.sum()), coverage, error)
 
-    designs = survey.designs(evidence, FRONT_SIZE)
+    def best(size: int) -> Designs:
+        return _as_called(survey.designs(evidence, size), evidence)
+
+    designs = best(FRONT_SIZE)
     returned, population = claim_on(designs), Claim(len(survey.population), 0, coverage, error)
     for allowed in ((3, 3), (2, 2), (1, 2), (1, 1), (0, 1), (1, 0)):
         plans = returned.plan(allowed[0]), population.plan(allowed[1])
@@ -53,7 +61,7 @@ def _plans(
     while claim_on(designs).draws_needed() > room:
         # The sample that a front needs is lowest where one more miss has just become tolerable.
         size -= max(size // 20, 1)
-        designs = survey.designs(evidence, size)
+        designs = best(size)
     return designs, claim_on(designs).plan(), population.plan()
 
 
@@ -169,7 +177,9 @@ class FrozenFront(Frozen):
         designs = Designs(self.designs.x, np.where(called[:, None], y, self.designs.y), called)
         designs = designs[~called | self.yardstick.feasible(evidence.problem, designs.x, designs.y)]
         if not self.whole:
-            designs = designs if len(designs) else best_evaluated(evidence, self.yardstick)
+            designs = (
+                designs if len(designs) else _as_called(best_evaluated(evidence, self.yardstick), evidence)
+            )
             designs = designs[nondominated(objectives(evidence, designs))]
             designs = designs[spread(objectives(evidence, designs), FRONT_SIZE)]
         return listed(evidence.problem, designs.x, designs.y, designs.verified)

@@ -33,6 +33,8 @@ class Plain(Strategy):
         cost = schedule.binomial
         if len(self.problem.objectives) > 1:
             cost += Claim(front, 0, self.study.certificate.coverage, schedule.error).draws_needed()
+        elif schedule.earlier:
+            cost += 1  # the best design may be a table's row
         return int(min(cost, max(self.problem.size - schedule.spent, 0)))
 
     def step(

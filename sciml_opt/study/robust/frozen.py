@@ -42,7 +42,7 @@ class FrozenMoments(Frozen):
     # The designs and their statistics; or, with no `samples`, those that came closest to being feasible.
     x: Array
     values: Array
-    # A bound on the quadrature's own error in each statistic.
+    # For each statistic, a bound on the quadrature's own error and on the share of the untested tails.
     slack: Array
     tolerance: Array
     leeway: Array
@@ -80,7 +80,8 @@ class FrozenMoments(Frozen):
         for kind in problem.kinds:
             points, weights = _sample(survey, kind, plan.draws, int(share * trial.EXTRA[kind]), rng)
             samples[kind] = Sample(plan, points, surrogate.mean(points), weights)
-        return cls(x, values, np.abs(values - rough(x)), forecast.tolerance, forecast.leeway, inside, samples)
+        slack = np.abs(values - rough(x)) + survey.untested(x)
+        return cls(x, values, slack, forecast.tolerance, forecast.leeway, inside, samples)
 
     @property
     def draws(self) -> int:
@@ -198,6 +199,13 @@ class FrozenMoments(Frozen):
         problem, notes = evidence.problem, []
         if "box" in problem.kinds and any(variable.law for variable in problem.variables):
             notes.append("worst() holds the random variables at their means, except inside mean() and std().")
+        if self.samples:
+            lower, upper = problem.term_range(self.x, self.values, -self.slack, self.slack)
+            if (upper - lower > 2 * self.leeway)[:, : len(problem.objectives)].any():
+                notes.append(
+                    "The objective depends on tails too far out to sample, so more calls will not certify it. "
+                    "Cut them off with limits, or choose a lighter-tailed distribution."
+                )
         if len(self.x) and not self.samples:
             notes.append(
                 "A design counts as feasible only with a margin for the surrogate's error, and clear of failed calls."

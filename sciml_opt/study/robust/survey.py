@@ -1,12 +1,14 @@
 """The best robust designs on the current surrogate, with the margins that its uncertainty calls for."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
 from sciml_opt.arrays import Array, distinct_rows
 from sciml_opt.optimizers.history import Function
 from sciml_opt.optimizers.pareto import nondominated, spread
+from sciml_opt.problem.variables import FARTHEST
 from sciml_opt.robustness.doubt import Doubt
 from sciml_opt.robustness.statistics import Statistics
 from sciml_opt.robustness.uncertainty import Uncertainty
@@ -53,6 +55,28 @@ class Survey:
         self.allowance = np.zeros(len(self.problem.constraints))
         self.best = self.seen = evidence.x[:0]
 
+    @cached_property
+    def _cut_off(self) -> list[Statistics]:
+        return [
+            Statistics(
+                self.problem,
+                Uncertainty(self.problem, score),
+                self.surrogate,
+                self.fine.size,
+                self.fine.rounds,
+            )
+            for score in (FARTHEST, FARTHEST - 0.2)
+        ]
+
+    def untested(self, x: Array) -> Array:
+        """How much of each statistic may come from the tails where the model is never called: what the surrogate
+        extrapolates there, and what the last stretch before them adds."""
+        if not self.uncertainty.random:
+            return np.zeros((len(x), len(self.problem.quantities)))
+        return np.abs(np.diff([statistics(x) for statistics in (self.fine, *self._cut_off)], axis=0)).sum(
+            axis=0
+        )
+
     def outcomes(
         self,
         x: Array,
@@ -94,6 +118,7 @@ class Survey:
                 else np.minimum(forecast.radius, _READY * forecast.sizes)
             )
             radius = np.maximum(radius if self.certifying else 0, _UNSEEN * forecast.sizes * self.final)
+            radius = radius + (self.untested(x) if self.final and self.certifying else 0)
             tested = self.problem.term_range(x, values, -radius, radius)[1] - terms
             self.allowance = np.nan_to_num(tested[:, m:], posinf=0).max(axis=0)
             raised[:, m:] = np.maximum(raised[:, m:], np.nan_to_num(tested[:, m:], posinf=0))
