@@ -44,6 +44,8 @@ class Criterion:
             raise InputError(
                 f"The criterion must give one score for each of {len(log_feasible)} points, not {score.shape}."
             )
+        if np.isnan(score).all() and score.size > 100 and self not in NAMED.values():
+            raise InputError("The criterion gave NaN for every point.")
         score = np.where(np.isnan(score), -np.inf, score)
         return score + log_feasible if self.log else np.where(log_feasible > np.log(0.3), score, -np.inf)
 

@@ -63,6 +63,8 @@ def next_step(result: Result) -> str:
             return "No call gave a value. Mend the model, or narrow the bounds to where it runs."
         if result.stopped == Stop.GIVEN:
             return "Choose other designs, or loosen the constraint."
+        if result.least_violation and not result.least_violation.constraints and result.study.noisy:
+            return "The noise hides whether the constraints hold. Run it again with a larger budget."
         return "Loosen a constraint, widen the bounds, or run it again with a larger budget."
     if result.certificate is None:
         return (

@@ -80,6 +80,10 @@ class Frozen(ABC):
     @abstractmethod
     def least_violation(self, evidence: Evidence) -> Violation | None: ...
 
+    def obstacle(self, evidence: Evidence) -> str:
+        """What keeps it from passing at any budget, if anything does."""
+        return ""
+
     def notes(self, evidence: Evidence, schedule: Schedule) -> list[str]:
         return []
 

@@ -38,7 +38,9 @@ def probe(
         return []
     x = evidence.x[evidence.ok][::-1][:30]
     yardstick = _yardstick(evidence, given) + 1e-300
-    sign = np.median((surrogate.noise_std(x) / yardstick).max(axis=1))
+    # An optimum leans on its constraints, where even slight noise makes a lucky draw look feasible.
+    limited = [any(name in c.names for c in domain.problem.constraints) for name in domain.problem.outputs]
+    sign = np.median((surrogate.noise_std(x) / yardstick * np.where(limited, 5, 1)).max(axis=1))
     space = domain.space
     free = ~space.integer & np.array([v.reach[0] < v.reach[1] for v in domain.problem.variables])
     if not free.any() and len(x) >= 15:

@@ -58,7 +58,8 @@ def conclude(
         certificate = _with_claims(certificate, study.claims)
         if noise and certificate.passed:
             certificate = replace(certificate, verdict=Verdict.INCONCLUSIVE, sets={}, intervals=())
-        certificate = replace(certificate, advice=_advice(certificate, schedule, stopped, bool(len(designs))))
+        advice = _advice(certificate, schedule, stopped, bool(len(designs)))
+        certificate = replace(certificate, advice=advice and (frozen.obstacle(evidence) or advice))
     return Result(
         stopped=stopped,
         calls=Calls(per_round[0], len(own) - per_round[0], reasons.total()),

@@ -159,3 +159,16 @@ def test_replicates_that_never_see_a_rare_event_do_not_rule_it_out(tmp_path):
     result = so.run(so.Study(model, {"x": {"bounds": [0, 1]}}, **goal), tmp_path)
     assert not result.certificate.passed
     assert all(design.intervals["fail"][1] > 0.004 for design in result.designs if design.replicates)
+
+
+def test_slight_undeclared_noise_in_an_active_constraint_is_noticed(tmp_path):
+    rng = np.random.default_rng(0)
+    study = so.Study(
+        lambda x: {"y": 1 + x, "s": 1 - x + 0.001 * rng.normal()},
+        {"x": {"bounds": [0, 1]}},
+        minimize="y",
+        subject_to="s <= 0.5",
+        budget=150,
+    )
+    result = so.run(study, tmp_path)
+    assert result.stopped == "noise" and not result.certificate.passed

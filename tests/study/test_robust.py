@@ -123,4 +123,4 @@ def test_a_goal_that_lives_in_the_untested_tails_is_not_certified(tmp_path, law,
     variables = {"x": {"bounds": [0, 1]}, "z": law}
     study = so.Study(lambda x, z: {"g": (x - 0.3) ** 2 + 1 + z}, variables, minimize=goal, budget=180)
     result = so.run(study, tmp_path)
-    assert not result.certificate.passed and "tails" in result.notes[0]
+    assert not result.certificate.passed and "tails" in result.certificate.advice

@@ -195,20 +195,28 @@ class FrozenMoments(Frozen):
     def least_violation(self, evidence: Evidence) -> Violation | None:
         return Violation.predicted(evidence.problem, self.x, self.values)
 
+    def obstacle(self, evidence: Evidence) -> str:
+        problem = evidence.problem
+        if not self.samples:
+            return ""
+        lower, upper = problem.term_range(self.x, self.values, -self.slack, self.slack)
+        wide = (upper - lower > 2 * self.leeway)[:, : len(problem.objectives)].any()
+        return (
+            "The goal depends on tails too far out to sample, so more calls will not certify it. "
+            "Cut them off with limits, or choose a lighter-tailed distribution."
+        ) * bool(wide or np.isinf(self.slack).any())
+
     def notes(self, evidence: Evidence, schedule: Schedule) -> list[str]:
         problem, notes = evidence.problem, []
         if "box" in problem.kinds and any(variable.law for variable in problem.variables):
             notes.append("worst() holds the random variables at their means, except inside mean() and std().")
-        if self.samples:
-            lower, upper = problem.term_range(self.x, self.values, -self.slack, self.slack)
-            if (upper - lower > 2 * self.leeway)[:, : len(problem.objectives)].any():
-                notes.append(
-                    "The objective depends on tails too far out to sample, so more calls will not certify it. "
-                    "Cut them off with limits, or choose a lighter-tailed distribution."
-                )
         if len(self.x) and not self.samples:
             notes.append(
                 "A design counts as feasible only with a margin for the surrogate's error, and clear of failed calls."
+            )
+        if len(self.x) and not self.samples and not evidence.ok.all():
+            notes.append(
+                "If the model fails where only the scatter or the tolerances reach, set limits on them."
             )
         return notes
 

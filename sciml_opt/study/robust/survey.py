@@ -65,17 +65,17 @@ class Survey:
                 self.fine.size,
                 self.fine.rounds,
             )
-            for score in (FARTHEST, FARTHEST - 0.2)
+            for score in FARTHEST - np.array([0, 0.2, 0.4])
         ]
 
     def untested(self, x: Array) -> Array:
         """How much of each statistic may come from the tails where the model is never called: what the surrogate
-        extrapolates there, and what the last stretch before them adds."""
+        extrapolates there, and what the last stretch before them adds. Infinite if the stretches add ever more."""
         if not self.uncertainty.random:
             return np.zeros((len(x), len(self.problem.quantities)))
-        return np.abs(np.diff([statistics(x) for statistics in (self.fine, *self._cut_off)], axis=0)).sum(
-            axis=0
-        )
+        values = [statistics(x) for statistics in (self.fine, *self._cut_off)]
+        beyond, last, before = np.abs(np.diff(values, axis=0))
+        return np.where(last > np.maximum(before, 0.01 * np.abs(values[0]) + 1e-12), np.inf, beyond + last)
 
     def outcomes(
         self,

@@ -163,5 +163,5 @@ class Kriging(Recipe):
                 found = self._searched(search, rng)
                 progress.report("Fitting the kernel's parameters", 0)
                 found = Posterior(many, found.structure, device).descend(found.values, 30)
-                best = min(found, best or found, key=search.score)
+                best = replace(search, data=many).finer(min(found, best or found, key=search.score))
         return Posterior(many, best.structure, device).without_needless_nugget(best), searched

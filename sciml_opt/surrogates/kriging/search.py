@@ -40,6 +40,18 @@ class Search:
             fit = self._probe(fit, "matern32", [(0.5, 0), (1.2, -4)])
         return self._unwarp_if_worse(fit) if self.open_output_warp and fit.structure.warp_output else fit
 
+    def finer(self, fit: Fit) -> Fit:
+        """For a structure that was chosen on fewer rows, where fine detail may have passed for noise."""
+        if not (self.open_kernel and self.open_additive) or fit.values.get("nugget", [-np.inf])[0] < -10:
+            return fit
+        posterior, d = self._posterior(replace(self.base, kernel="matern")), self.data.u.shape[1]
+        start = {"kernel": np.full(d, typical_lengthscale(d)), "nugget": np.array([-9.0])}
+        rival = posterior.descend(start, 40)
+        errors = [
+            self._posterior(own.structure).likelihood.held_out_error(own.values) for own in (fit, rival)
+        ]
+        return rival if errors[1] < errors[0] / 1.3 else fit
+
     def score(self, fit: Fit) -> float:
         """The loss plus a charge for each part that the plainest model does without."""
         s, (n, d) = fit.structure, self.data.u.shape
