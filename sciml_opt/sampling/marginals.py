@@ -41,7 +41,8 @@ class Marginal:
         with np.errstate(all="ignore"):
             if not np.isfinite(found.at(np.zeros(1))).all():
                 raise InputError(f"{name} has impossible parameters, such as a scale that is not positive.")
-        if not np.isfinite(frozen.var() if hasattr(frozen, "var") else frozen.variance()).all():
+        variance = getattr(frozen, "var", None) or getattr(frozen, "variance", None)
+        if variance and not np.isfinite(variance()).all():
             raise InputError(f"{name} has no finite variance, so means and standard deviations do not exist.")
         return found
 

@@ -200,3 +200,17 @@ def test_a_model_that_is_never_finite_does_not_spend_a_large_budget(tmp_path, sq
     with pytest.raises(so.RunError, match="y is not a number"):
         so.run(square(model, minimize="y", budget=300), tmp_path)
     assert len(model.calls) == 24
+
+
+def test_unsure_predictions_do_not_push_evaluated_designs_off_the_front(tmp_path, square):
+    def model(x1, x2):
+        return {"cost": x1 + x2, "breach": 1e6 * max(0.02 - x1**2 * x2, 0) + max(x1 - 2 * x2, 0)}
+
+    def volume(points):
+        return moocore.hypervolume([[*model(**point).values()] for point in points], ref=[1, 22_000])
+
+    for seed in range(3):
+        study = square(model, minimize=["cost", "breach"], budget=16, seed=seed, certificate={"calls": 0})
+        result = so.run(study, tmp_path / str(seed))
+        evaluated = volume(call.variables for call in result.history)
+        assert volume(design.variables for design in result.designs) > 0.97 * evaluated

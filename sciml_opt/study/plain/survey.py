@@ -33,7 +33,7 @@ class Designs:
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, rows: Index | Mask) -> "Designs":
+    def __getitem__(self, rows: Index | Mask | slice) -> "Designs":
         return Designs(self.x[rows], self.y[rows], self.verified[rows])
 
 
@@ -151,9 +151,29 @@ class Survey:
         """What the study would return: a well-spread front, or the best design that has been evaluated."""
         if len(evidence.problem.objectives) == 1 and not self.proposing:
             return best_evaluated(evidence, self.yardstick)
-        return self.front[
-            spread(objectives(evidence, self.front), most, np.where(self.front.verified, 1.5, 1))
-        ]
+        front = self.front
+        kept = _unbeaten(evidence, front, best_evaluated(evidence, self.yardstick))
+        kept = kept[thin(objectives(evidence, kept), most // 2)[: most // 2]]
+        f, own = objectives(evidence, front)[:, None], objectives(evidence, kept)
+        front = front[~((f <= own).all(axis=2) | (f >= own).all(axis=2)).any(axis=1)]
+        front = front[spread(objectives(evidence, front), most - len(kept), np.where(front.verified, 1.5, 1))]
+        front = Designs(*map(np.concatenate, zip(vars(kept).values(), vars(front).values(), strict=True)))
+        return front[np.argsort(objectives(evidence, front)[:, 0], kind="stable")]
+
+
+def _unbeaten(evidence: Evidence, front: Designs, known: Designs) -> Designs:
+    """While predictions miss by over 2% of the front's range: the evaluated designs that none beats by more than
+    that. They stay in the result, and the predictions that claim to beat them give way."""
+    recent = evidence[
+        evidence.ok & np.isfinite(evidence.expected).all(axis=1) & (evidence.roles != "explore")
+    ][-12:]
+    if len(front) < 2 or not len(recent.x):
+        return known[:0]
+    f, own = objectives(evidence, front), objectives(evidence, known)
+    truth, guess = (evidence.problem.terms(recent.x, y)[:, : f.shape[1]] for y in (recent.y, recent.expected))
+    error = np.nan_to_num(np.abs(truth - guess), nan=np.inf).max(axis=0)
+    beaten = (f[:, None] + error <= own).all(axis=2).any(axis=0)
+    return known[~beaten & (error > 0.02 * np.ptp(f, axis=0)).any()]
 
 
 def _proper(belief: Belief, front: Designs, f: Array) -> Mask:
