@@ -62,7 +62,7 @@ class Evidence:
             problem, x, y, roles, mean, std, np.array([call.round for call, _ in done], dtype=int), variance
         )
 
-    def __getitem__(self, rows: Index | Mask | slice) -> Self:
+    def __getitem__(self, rows: Index | Mask) -> Self:
         return type(self)(self.problem, *(getattr(self, field.name)[rows] for field in fields(self)[1:]))
 
     @cached_property

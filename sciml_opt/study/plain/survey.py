@@ -152,7 +152,7 @@ class Survey:
         if len(evidence.problem.objectives) == 1 and not self.proposing:
             return best_evaluated(evidence, self.yardstick)
         front = self.front
-        kept = _unbeaten(evidence, front, best_evaluated(evidence, self.yardstick))
+        kept = self._unbeaten(evidence)
         kept = kept[thin(objectives(evidence, kept), most // 2)[: most // 2]]
         f, own = objectives(evidence, front)[:, None], objectives(evidence, kept)
         front = front[~((f <= own).all(axis=2) | (f >= own).all(axis=2)).any(axis=1)]
@@ -160,20 +160,21 @@ class Survey:
         front = Designs(*map(np.concatenate, zip(vars(kept).values(), vars(front).values(), strict=True)))
         return front[np.argsort(objectives(evidence, front)[:, 0], kind="stable")]
 
-
-def _unbeaten(evidence: Evidence, front: Designs, known: Designs) -> Designs:
-    """While predictions miss by over 2% of the front's range: the evaluated designs that none beats by more than
-    that. They stay in the result, and the predictions that claim to beat them give way."""
-    recent = evidence[
-        evidence.ok & np.isfinite(evidence.expected).all(axis=1) & (evidence.roles != "explore")
-    ][-12:]
-    if len(front) < 2 or not len(recent.x):
-        return known[:0]
-    f, own = objectives(evidence, front), objectives(evidence, known)
-    truth, guess = (evidence.problem.terms(recent.x, y)[:, : f.shape[1]] for y in (recent.y, recent.expected))
-    error = np.nan_to_num(np.abs(truth - guess), nan=np.inf).max(axis=0)
-    beaten = (f[:, None] + error <= own).all(axis=2).any(axis=0)
-    return known[~beaten & (error > 0.02 * np.ptp(f, axis=0)).any()]
+    def _unbeaten(self, evidence: Evidence) -> Designs:
+        """While predictions miss by over 2% of the front's range: the evaluated designs that none beats by more
+        than that. They stay in the result, and the predictions that claim to beat them give way."""
+        known, calls = best_evaluated(evidence, self.yardstick), evidence[evidence.ok]
+        rows = np.flatnonzero(np.isfinite(calls.expected).all(axis=1) & (calls.roles != "explore"))[-12:]
+        if len(self.front) < 2 or not len(rows):
+            return known[:0]
+        f, own = objectives(evidence, self.front), objectives(evidence, known)
+        # The latest calls as they were predicted, and some more as they would be with each left out.
+        guess = np.vstack([calls.expected[rows[-3:]], (calls.y - self.held_out)[rows]])
+        calls = calls[np.append(rows[-3:], rows)]
+        slips = np.abs(calls.problem.terms(calls.x, calls.y) - calls.problem.terms(calls.x, guess))
+        error = np.fmax.reduce(slips)[: f.shape[1]]
+        beaten = (f[:, None] + error <= own).all(axis=2).any(axis=0)
+        return known[~beaten & (error > 0.02 * np.ptp(f, axis=0)).any()]
 
 
 def _proper(belief: Belief, front: Designs, f: Array) -> Mask:
