@@ -4,7 +4,8 @@ python experiments/beside_botorch.py [SEEDS]
 
 Each figure is the true hypervolume of the returned designs, as a share of the front's: for BoTorch its evaluated
 points, and for sciml_opt the front that it returns. BoTorch is given the true reference point. Seconds are for 40
-calls on one thread, with start-up, and for sciml_opt with its report.
+calls on one thread, with start-up, and for sciml_opt with its report. With three objectives BoTorch stops at 40
+calls, as 100 take it too long.
 """
 
 import sys
@@ -28,8 +29,9 @@ def peer(name, seed):
         clock.extend([time.process_time() - start] * len(u))
         return problem(u)
 
-    u, _ = botorch_loop.run(clocked, len(problem.box), problem.objectives, 100, seed, reference)
-    return [problem.share(u[:40]), problem.share(u), clock[39]]
+    calls = 100 if problem.objectives == 2 else 40
+    u, _ = botorch_loop.run(clocked, len(problem.box), problem.objectives, calls, seed, reference)
+    return [problem.share(u[:40]), problem.share(u) if calls == 100 else np.nan, clock[39]]
 
 
 def ours(name, seed, budget):
@@ -49,9 +51,8 @@ def main(seeds):
         def median(budget, name=name):
             return np.median([ledger.get((name, s, budget), ours, name, s, budget) for s in range(3)], axis=0)
 
-        needed = next(
-            (budget for budget in (20, 30, 40, 50, 70, 100) if median(budget)[0] >= late), "over 100"
-        )
+        matching = (budget for budget in (20, 30, 40, 50, 70, 100) if median(budget)[0] >= late)
+        later = ["", ""] if np.isnan(late) else [f"{late:.4f}", next(matching, "over 100")]
         times = starts[0] + seconds, starts[1] + median(40)[1]
         rows.append(
             [
@@ -60,8 +61,7 @@ def main(seeds):
                 f"{median(40)[0]:.4f}",
                 "{:.0f}, {:.1f}".format(*times),
                 f"{times[0] / times[1]:.1f}x",
-                f"{late:.4f}",
-                needed,
+                *later,
             ]
         )
     table(
