@@ -6,6 +6,7 @@ import functools
 import hashlib
 import inspect
 import itertools
+import os
 import site
 import sys
 import sysconfig
@@ -17,9 +18,13 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 import numpy as np
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_LIBRARIES = tuple(
+    spelled(folder) + os.sep
+    for folder in (*_INSTALLED, str(Path(__file__).parents[1]))
+    for spelled in (os.path.realpath, os.path.abspath)
+)
 # Objects from these libraries are data, such as an interpolant. Those from others, such as a logger, are not.
 _NUMERIC = ("types", "argparse", "collections", "numpy", "scipy", "torch", "sklearn", "sciml_opt")
-_PACKAGE = str(Path(__file__).parents[1])
 _MUTATORS = ("append", "add", "extend", "update", "insert", "pop", "setdefault", "clear", "remove")
 
 
@@ -191,4 +196,8 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def is_own(file: str | None) -> bool:
-    return file is not None and not file.startswith((*_INSTALLED, _PACKAGE, "<frozen"))
+    """Paths are resolved, since Python may have been started as ../.venv/bin/python, or through a link."""
+    if file is None or file.startswith("<frozen"):
+        return False
+    spellings = (os.path.realpath(file), os.path.abspath(file)) if file else ()  # noqa: PTH100
+    return not any((path + os.sep).startswith(_LIBRARIES) for path in spellings)

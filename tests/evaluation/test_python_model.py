@@ -3,6 +3,7 @@ import logging
 import math
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 from scipy.interpolate import interp1d
 
 import sciml_opt as so
+from sciml_opt.evaluation import fingerprint
 from sciml_opt.evaluation.fingerprint import of_callable
 from sciml_opt.evaluation.python_model import PythonModel
 
@@ -151,3 +153,12 @@ def test_a_masked_value_is_no_value():
     assert math.isnan(PythonModel(lambda: {"y": np.ma.sqrt(-1.0)}, "")({}).outputs["y"])
     x = np.arange(100.0)
     assert not so.certify(lambda p: 0 * p, lambda p: np.ma.masked_all(p.shape) * 0, x).passed
+
+
+def test_libraries_are_no_part_of_the_model_however_their_path_is_spelled(tmp_path):
+    (tmp_path / "link").symlink_to(Path(np.__file__).parents[1])
+    roundabout = Path(np.__file__).parents[2] / ".." / Path(*Path(np.__file__).parts[-4:])
+    assert not any(
+        fingerprint.is_own(str(file)) for file in (roundabout, tmp_path / "link/numpy/__init__.py")
+    )
+    assert fingerprint.is_own(str(tmp_path / "model.py"))
