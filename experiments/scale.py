@@ -22,7 +22,7 @@ def bowls(x, count):
     return np.stack([np.sin(1.5 * (x - 0.25 - 0.5 * k / count)) ** 2 @ weights for k in range(count)], -1)
 
 
-def study(variables, budget, objectives=1, outputs=1, earlier=0):
+def study(variables, budget, objectives=1, outputs=1, earlier=0, surrogate="auto"):
     inputs, names = [f"x{j}" for j in range(variables)], [f"y{k}" for k in range(max(objectives, outputs))]
     x = np.random.default_rng(0).random((earlier, variables))
     given = so.Study(
@@ -34,6 +34,7 @@ def study(variables, budget, objectives=1, outputs=1, earlier=0):
         if earlier
         else None,
         budget=budget,
+        surrogate=surrogate,
         certificate={"calls": 0},
     )
     with tempfile.TemporaryDirectory() as out:
@@ -62,9 +63,9 @@ CASES = {
     "5 objectives, budget 100": (study, 6, 100, 5),
     "3 outputs, budget 100": (study, 6, 100, 1, 3),
     "30 outputs, budget 100": (study, 6, 100, 1, 30),
-    "500 earlier calls, 10 more": (study, 6, 10, 2, 2, 500),
-    "5,000 earlier calls, 10 more": (study, 6, 10, 2, 2, 5_000),
-    "9,990 earlier calls, 10 more": (study, 6, 10, 2, 2, 9_990),
+    "500 earlier calls, one more": (study, 6, 1, 2, 2, 500),
+    "5,000 earlier calls, one more": (study, 6, 1, 2, 2, 5_000),
+    "9,999 earlier calls, polynomial": (study, 6, 1, 2, 2, 9_999, "polynomial"),
     "swarm of 100,000, one objective": (swarm, 100_000, 1),
     "swarm of a million, one objective": (swarm, 1_000_000, 1),
     "swarm of 100,000, three objectives": (swarm, 100_000, 3),
