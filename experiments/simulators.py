@@ -156,6 +156,7 @@ def dask(folder):
         n_workers=64,
         threads_per_worker=1,
         processes=False,
+        memory_limit=0,  # they share one process
         host="127.0.0.1",
         protocol="tcp",
         dashboard_address="127.0.0.1:0",
