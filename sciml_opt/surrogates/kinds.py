@@ -63,6 +63,7 @@ class Blend(Regressor):
         self.members, self.settings, self._held_out = members, settings, held_out
         self.used = [(m, weight) for m, weight in zip(members, settings["weights"], strict=True) if weight]
         self.inputs, self.note = members[0].inputs, members[0].note
+        self.device = getattr(members[0], "device", torch.device("cpu"))
         self.ranking = tuple(map(tuple, settings["ranking"]))
 
     def __str__(self) -> str:

@@ -171,11 +171,10 @@ class Surrogate:
     def to_onnx(self, path: str | PathLike[str]) -> None:
         """The prediction as a graph from `x` (rows, inputs) to `y` (rows, outputs), in float64 and the user's
         own units. A category goes in as its position."""
-        cpu = torch.device("cpu")
-        models = [
-            m if getattr(m, "device", cpu) == cpu else type(m).restore(*m.export(), cpu, {})
-            for m in self.models
-        ]
+        cpu, models = torch.device("cpu"), self.models
+        if any(getattr(model, "device", cpu) != cpu for model in models):
+            entries, tensors = export_all(models)
+            models = restore_all(entries, {name: own.cpu() for name, own in tensors.items()}, cpu, {})
         y = np.where(np.isfinite(self.y), self.y, np.nan)
         scale = np.nanmax(y, axis=0) - np.nanmin(y, axis=0) + 1e-9 * np.nanmax(np.abs(y), axis=0) + 1e-300
         _write(path, onnx_bytes(self.columns, models, scale))

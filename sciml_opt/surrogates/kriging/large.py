@@ -54,7 +54,7 @@ class LargeModel(Regressor):
 
     def __init__(self, pilot: KrigingModel, tensors: dict[str, Tensor], note: str = "") -> None:
         self.pilot, self.tensors, self.note, self.inputs = pilot, tensors, note, pilot.inputs
-        self.gp = None
+        self.gp, self.device = None, pilot.device
         if "inducing" in tensors:
             inducing = tensors["inducing"].to(pilot.device)
             self.gp = _Variational(pilot.kernel, inducing).to(inducing).eval().requires_grad_(False)
