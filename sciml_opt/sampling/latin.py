@@ -10,6 +10,9 @@ from sciml_opt.errors import InputError
 MAX_VALUES = 100_000_000
 # Past this many points the distance matrix costs more than the spreading gains.
 _MOST_SPREAD = 2_000
+# Spreading drives a small design onto a shell round the centre, where a bowl looks flat. So the squared radii
+# keep this share of the variance that they have in the cube.
+_RADIAL = 0.6
 
 
 def latin_hypercube(n: int, bounds: Any, *, seed: int = 0, existing: Any = None) -> Array:
@@ -58,6 +61,8 @@ def _spread(points: Array, existing: Array, rng: np.random.Generator) -> Array:
     def crowding(squared_distances: Array) -> Array:
         return np.sum(np.square(np.square(1 / np.maximum(squared_distances, 1e-12))), axis=-1)
 
+    radii = np.square(x - 0.5).sum(axis=1) - d / 12
+    least = min(_RADIAL * len(x) * d / 180, radii @ radii)
     for _ in range(min(20 * n, 2_000) if d > 1 else 0):
         some = rng.integers(n, size=4)
         a, column = some[np.argmax(crowding(squared[some]))], rng.integers(d)
@@ -66,10 +71,13 @@ def _spread(points: Array, existing: Array, rng: np.random.Generator) -> Array:
         change[:, a] = change[np.arange(len(partners)), partners] = 0
         new_a, new_b = squared[a] + change, squared[partners] - change
         gain = crowding(squared[a]) + crowding(squared[partners]) - crowding(new_a) - crowding(new_b)
+        outward = (x[partners, column] - 0.5) ** 2 - (x[a, column] - 0.5) ** 2
+        gain[radii @ radii + 2 * outward * (radii[a] - radii[partners] + outward) < least] = 0
         best = np.argmax(gain)
         if gain[best] > 0:
             b = partners[best]
             x[[a, b], column] = x[[b, a], column]
+            radii[[a, b]] += outward[best], -outward[best]
             squared[a], squared[b] = new_a[best], new_b[best]
             squared[:, a], squared[:, b] = new_a[best, :n], new_b[best, :n]
     return x[:n]

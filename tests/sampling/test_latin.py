@@ -35,3 +35,9 @@ def test_the_seed_decides():
 def test_bad_bounds_are_refused_by_position(bad):
     with pytest.raises(so.InputError, match=r"bounds\[1\]"):
         so.latin_hypercube(5, [(0, 1), bad])
+
+
+@pytest.mark.parametrize(("n", "d"), [(25, 5), (50, 10)])
+def test_a_small_design_does_not_lie_on_a_shell(n, d):
+    bowl = np.square(so.latin_hypercube(n, [(-0.5, 0.5)] * d)).sum(axis=1)
+    assert bowl.var() > 0.5 * d / 180  # its variance over the cube

@@ -15,8 +15,8 @@ def truth(x1, x2):
 
 @pytest.fixture
 def drive(tmp_path, square):
-    def run(budget, answer=lambda call: Outcome(truth(**call.variables)), **settings):
-        study = square(truth, minimize=["a", "b"], subject_to="c >= 0.2", budget=budget, **settings)
+    def run(budget, answer=lambda call: Outcome(truth(**call.variables)), limit=0.2, **settings):
+        study = square(truth, minimize=["a", "b"], subject_to=f"c >= {limit}", budget=budget, **settings)
         with contextlib.closing(Journal(tmp_path / "journal")) as journal:
             loop = Loop(study, journal)
             for (call,) in iter(loop.ask, []):
@@ -75,9 +75,9 @@ def test_a_tight_budget_certifies_a_smaller_front(drive):
 def test_a_design_that_proves_infeasible_is_a_miss_and_is_dropped(drive):
     def answer(call):
         outputs = truth(**call.variables)
-        return Outcome(outputs | {"c": outputs["c"] - 1e-4 * (call.role == "designs")})
+        return Outcome(outputs | {"c": outputs["c"] - 2e-3 * (call.role == "designs")})
 
-    result = drive(100, answer)
+    result = drive(100, answer, limit=0.9)  # nearly the whole front lies on this limit
     assert result.certificate.sets["returned designs"].misses > 0 and not result.certificate.passed
-    assert np.abs(result.certificate.errors).max() < 2e-4
-    assert all(design.outputs["c"] >= 0.2 for design in result.designs)
+    assert np.abs(result.certificate.errors).max() < 3e-3 < result.certificate.tolerance[2]
+    assert all(design.outputs["c"] >= 0.9 for design in result.designs)
