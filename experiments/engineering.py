@@ -114,11 +114,10 @@ class Problem:
         """The hypervolume of those designs that are truly feasible, as a share of the front's."""
         y, m = self(u), self.objectives
         f = y[np.isfinite(y).all(axis=1) & (y[:, m:] <= 0).all(axis=1), :m]
-        return (
-            moocore.hypervolume(f, ref=self.reference) / moocore.hypervolume(self.front, ref=self.reference)
-            if len(f)
-            else 0.0
-        )
+        return self.volume(f) / self.volume(self.front) if len(f) else 0.0
+
+    def volume(self, f):
+        return moocore.hypervolume(f, ref=self.reference)
 
     def study(self, **settings):
         names = [f"y{k}" for k in range(self(np.full((1, len(self.box)), 0.5)).shape[1])]

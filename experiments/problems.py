@@ -18,6 +18,7 @@ PAPER = {
     "zdt3": ((1.1, 1.1), 1.3318),
     "dtlz2": ((1.1, 1.1, 1.1), 1.1**3 - np.pi / 6),
 }
+ENGINEERING = ("RE21", "RE23", "RE24", "RE33", "RE34", "RE36", "RE37")
 # From pymoo, as name:variables:budget.
 OTHERS = """
     srn::300 tnk::350 osy::400 truss2d::350 welded_beam::400 carside::400 ctp1::350 zdt1:5:350 zdt2:4:350
@@ -53,6 +54,12 @@ def case(name, seed, **settings):
             PythonModel.load(study.model.python, study.folder),
             lambda f: moocore.hypervolume(f, ref=reference) / best,
         )
+    if name in ENGINEERING:
+        from engineering import PROBLEMS
+
+        own = PROBLEMS[name]
+        study, best = own.study(**{"budget": 400, "seed": seed} | settings), own.volume(own.front)
+        return Case(study, PythonModel(study.model.python, ""), lambda f: own.volume(f) / best)
     problem, score = _pymoo(name)
 
     def model(**x):

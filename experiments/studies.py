@@ -1,8 +1,9 @@
 """Whole studies under default settings, scored on the rigorous model.
 
-python experiments/studies.py [--seeds 10] [--first-seed 0] [--problems paper | others | NAME ...]
+python experiments/studies.py [--seeds 10] [--first-seed 0] [--problems paper | others | engineering | NAME ...]
 
-`paper` is Binh-Korn, ZDT3 and DTLZ2 from models/. `others` are pymoo problems, and need `make peers`.
+`paper` is Binh-Korn, ZDT3 and DTLZ2 from models/. `others` are from pymoo and `engineering` from the RE suite;
+both need `make peers`.
 A pass is false if the rigorous model shows over 5% of the designs, or of the stored near-optimal region,
 to be out of tolerance, or, for the designs, infeasible.
 """
@@ -15,7 +16,7 @@ from itertools import groupby
 from multiprocessing import get_context
 
 import numpy as np
-from problems import OTHERS, PAPER, case
+from problems import ENGINEERING, OTHERS, PAPER, case
 
 import sciml_opt as so
 
@@ -58,7 +59,9 @@ def main():
     parser.add_argument("--processes", type=int, default=2)
     args = parser.parse_args()
     names = [
-        name for key in args.problems for name in {"paper": PAPER, "others": OTHERS.split()}.get(key, [key])
+        name
+        for key in args.problems
+        for name in {"paper": PAPER, "others": OTHERS.split(), "engineering": ENGINEERING}.get(key, [key])
     ]
     settings = {"budget": args.budget} if args.budget else {}
     jobs = [(name, args.first_seed + seed, settings) for name in names for seed in range(args.seeds)]
