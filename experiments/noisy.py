@@ -109,7 +109,7 @@ def criteria(seeds):
                 runs = [
                     ledger.get(key, ours, *key)
                     for key in keys
-                    if level or criterion not in ("static", "rtea")
+                    if level or criterion not in ("reinterpolation", "static", "rtea")
                 ]
                 row.append(f"{column(runs, 'loss', np.median):.2g}" if runs else "")
                 every += runs

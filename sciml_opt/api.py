@@ -15,7 +15,7 @@ from sciml_opt.files import write_whole
 from sciml_opt.problem.schema import MAX_BUDGET
 from sciml_opt.problem.study import Study
 from sciml_opt.problem.variables import Value
-from sciml_opt.report.folder import clear_results, write_folder
+from sciml_opt.report.folder import clear_results, protect, write_folder
 from sciml_opt.report.progress import progress_display
 from sciml_opt.sampling.designs import MAX_ROWS
 from sciml_opt.study.identity import adopt
@@ -47,6 +47,7 @@ def _opened(
 ) -> Iterator[Journal]:
     if not isinstance(out, str | PathLike):
         raise InputError(f"out must be the path of a folder, not {out!r}: every call is saved there.")
+    protect(study.data, Path(out))
     earlier = earlier_runs(study)
     with claimed(Path(out).absolute()) as journal:
         adopt(journal, study, fingerprint, same_model)
@@ -76,7 +77,7 @@ def _run(
             def watch(call: Call, done: int, failed: int) -> None:
                 nonlocal stale
                 if stale:
-                    clear_results(journal.path.parent)
+                    clear_results(journal.path.parent, study)
                     stale = False
                 show(call, done, failed)
 
@@ -117,7 +118,7 @@ def ask(study: Given, out: Folder = "out", n: int = 1) -> list[dict[str, Value]]
             )
             calls = [journal.calls[number] for number in sorted(asked)[:n]]
         journal.put("asked", sorted(asked.union(call.id for call in calls)))
-        clear_results(journal.path.parent) if calls else _concluded(loop)
+        clear_results(journal.path.parent, study) if calls else _concluded(loop)
         return [dict(call.variables) for call in calls]
 
 
@@ -173,6 +174,10 @@ def certify_designs(
     table = table_for(study.problem, designs)
     if not len(table):
         raise InputError(f"{table.source} has no design.")
+    if study.certificate.calls == 0:
+        raise InputError("certificate.calls = 0 leaves no call to test the designs with.")
+    for given in (designs, surrogate):
+        protect(given, Path(out))
     if study.problem.statistics or study.noisy:
         return run(study.pinned(table, surrogate), out, same_model=same_model, progress=progress)
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Self
 
 from sciml_opt.errors import InputError, RunError
-from sciml_opt.evaluation import solver_output, templates
+from sciml_opt.evaluation import fingerprint, solver_output, templates
 from sciml_opt.evaluation.journal import Call, Outcome
 from sciml_opt.problem.problem import Problem
 from sciml_opt.problem.schema import ModelTable, OutputTable
@@ -40,7 +40,6 @@ _SCRIPTS = {
     ".tcl",
     ".jar",
     ".exe",
-    "",
 }
 
 
@@ -86,8 +85,10 @@ class CommandModel:
                 command.append(part)
             # Unlike Path.is_file, this takes an argument that is too long for a path.
             elif not os.path.isfile(path):  # noqa: PTH113
+                if command and _within(value := part.partition("=")[2]) and os.path.isfile(folder / value):  # noqa: PTH113
+                    files.setdefault(os.path.normpath(value), folder / value)
                 command.append(part if command else _program(part, part, folder))
-            elif command and _within(part) and path.suffix.lower() not in _SCRIPTS:
+            elif command and _within(part) and not _is_script(path):
                 files[os.path.normpath(part)] = path  # a copy, as the solver may write to it
                 command.append(part)
             else:
@@ -104,6 +105,8 @@ class CommandModel:
         ):
             with path.open("rb") as content:
                 digest.update(hashlib.file_digest(content, "sha256").digest())
+        for script in (path for path in beside if path.suffix == ".py"):
+            digest.update(fingerprint.of_file(script, "").encode())
         return cls(tuple(command), decks, files, table.outputs, digest.hexdigest()[:16])
 
     def run(self, calls: Sequence[Call], out: Path) -> list[Outcome]:
@@ -142,6 +145,7 @@ class CommandModel:
             except (OSError, ValueError) as error:
                 return Outcome({}, f"The solver could not be started: {error}")
         seconds = time.perf_counter() - start
+        pause_if_terminated(status)
         outputs, reason = (
             ({}, f"The solver {ending(status)}") if status else solver_output.read(folder, self.outputs)
         )
@@ -162,6 +166,11 @@ def _within(name: str) -> bool:
     return bool(path.parts) and not path.anchor and ".." not in path.parts
 
 
+def _is_script(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix.lower() in _SCRIPTS or file.read(4).startswith((b"#!", b"\x7fELF"))
+
+
 def _placed(template: Path, files: Mapping[str, Path]) -> str:
     """A template inside a copied folder is filled where it lies. Any other goes to the top of the call's folder."""
     inside = (
@@ -180,6 +189,12 @@ def _program(given: str, path: str | Path, folder: Path) -> str:
         if (first := file.readline(300)).startswith(b"#!") and first.endswith(b"\r\n"):
             raise InputError(f"model.command: {given} has Windows line endings. Save it with Unix ones.")
     return str(found)
+
+
+def pause_if_terminated(status: int) -> None:
+    """A queue ends every process of a job, in any order. If this run is next, the call is not to blame."""
+    if status in (-signal.SIGTERM, 128 + signal.SIGTERM):
+        time.sleep(2)
 
 
 def ending(status: int) -> str:

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import threading
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,9 +21,9 @@ _SCHEMA = f"""
 BEGIN;
 CREATE TABLE calls (
     id INTEGER PRIMARY KEY AUTOINCREMENT, role TEXT NOT NULL, round INTEGER NOT NULL, variables TEXT NOT NULL,
-    expected TEXT NOT NULL, outputs TEXT, reason TEXT, seconds REAL
+    expected TEXT NOT NULL, outputs TEXT, reason TEXT, seconds REAL, checksum INTEGER
 );
-CREATE TABLE records (key TEXT PRIMARY KEY, value TEXT NOT NULL, surrogate BLOB);
+CREATE TABLE records (key TEXT PRIMARY KEY, value TEXT NOT NULL, surrogate BLOB, checksum INTEGER);
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {FORMAT};
 COMMIT;
@@ -51,6 +52,15 @@ class Call:
     outcome: Outcome | None = None
 
 
+def _checksum(*parts: Any) -> int:
+    return zlib.crc32(json.dumps(parts).encode())
+
+
+def _sealed(call: Call, outcome: Outcome | None) -> int:
+    said = outcome and (outcome.outputs, outcome.reason)
+    return _checksum(call.role, call.round, call.variables, call.expected, said)
+
+
 class Journal:
     """Calls, in memory and on disk, and named records: JSON, each optionally with a saved surrogate."""
 
@@ -60,7 +70,8 @@ class Journal:
         with self._guard():
             self._db = sqlite3.connect(path, isolation_level=None, timeout=30, check_same_thread=False)
             try:
-                self.calls = self._open()
+                with self._reading():
+                    self.calls = self._open()
             except BaseException:
                 self._db.close()
                 raise
@@ -87,11 +98,13 @@ class Journal:
         if (version := self._db.execute("PRAGMA user_version").fetchone()[0]) != FORMAT:
             raise InputError(f"{self.path} has format {version}, which needs a newer sciml_opt.")
         calls = {}
-        for number, role, round_, variables, expected, outputs, *rest in self._db.execute(
+        for number, role, round_, variables, expected, outputs, *rest, checksum in self._db.execute(
             "SELECT * FROM calls"
         ):
             outcome = None if outputs is None else Outcome(json.loads(outputs), *rest)
             calls[number] = Call(number, role, round_, json.loads(variables), json.loads(expected), outcome)
+            if checksum != _sealed(calls[number], outcome):
+                raise ValueError(f"call {number} is not as it was written")
         return calls
 
     def close(self) -> None:
@@ -107,6 +120,15 @@ class Journal:
                 yield
         except (sqlite3.Error, OSError) as error:
             raise RunError(f"Cannot use the journal {self.path}: {error}.") from error
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except (ValueError, TypeError) as error:
+            raise RunError(f"The journal {self.path} is damaged: {error}.") from None
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -136,11 +158,12 @@ class Journal:
         outcome: Outcome | None = None,
     ) -> Call:
         with self.together():
+            call = Call(0, role, round_, variables, expected)
             row = self._db.execute(
-                "INSERT INTO calls (role, round, variables, expected) VALUES (?, ?, ?, ?)",
-                (role, round_, json.dumps(variables), json.dumps(expected)),
+                "INSERT INTO calls (role, round, variables, expected, checksum) VALUES (?, ?, ?, ?, ?)",
+                (role, round_, json.dumps(variables), json.dumps(expected), _sealed(call, None)),
             )
-            call = Call(row.lastrowid or 0, role, round_, variables, expected)
+            call = replace(call, id=row.lastrowid or 0)
             self.calls[call.id] = self.pending[call.id] = call
             if outcome is not None:
                 self.store([call], [outcome])
@@ -150,14 +173,14 @@ class Journal:
     def store(self, calls: Sequence[Call], outcomes: Sequence[Outcome]) -> None:
         """Commit outcomes to the disk, from any thread. `note` then adds them to the calls in memory."""
         rows = [
-            (json.dumps(o.outputs), o.reason, o.seconds, call.id)
+            (json.dumps(o.outputs), o.reason, o.seconds, _sealed(call, o), call.id)
             for call, o in zip(calls, outcomes, strict=True)
         ]
 
         def write() -> None:
             with self.together():
                 self._db.executemany(
-                    "UPDATE calls SET outputs = ?, reason = ?, seconds = ? WHERE id = ?", rows
+                    "UPDATE calls SET outputs = ?, reason = ?, seconds = ?, checksum = ? WHERE id = ?", rows
                 )
 
         with self._lock:
@@ -173,8 +196,8 @@ class Journal:
 
     def note(self, calls: Sequence[Call], outcomes: Sequence[Outcome]) -> None:
         for call, outcome in zip(calls, outcomes, strict=True):
-            self.calls[call.id] = replace(self.pending.pop(call.id), outcome=outcome)
-            self.counts[self._account(call)] += 1
+            self.calls[call.id] = replace(self.calls[call.id], outcome=outcome)
+            self.counts[self._account(call)] += self.pending.pop(call.id, None) is not None
 
     def drop(self, calls: list[Call]) -> None:
         with self.together():
@@ -185,12 +208,15 @@ class Journal:
 
     def put(self, key: str, value: Any, surrogate: bytes | None = None) -> None:
         with self.together():
-            self._db.execute("REPLACE INTO records VALUES (?, ?, ?)", (key, json.dumps(value), surrogate))
+            row = key, json.dumps(value)
+            self._db.execute("REPLACE INTO records VALUES (?, ?, ?, ?)", (*row, surrogate, _checksum(*row)))
 
     def get(self, key: str) -> Any:
         """None where there is no such record."""
-        with self._guard():
-            row = self._db.execute("SELECT value FROM records WHERE key = ?", (key,)).fetchone()
+        with self._guard(), self._reading():
+            row = self._db.execute("SELECT value, checksum FROM records WHERE key = ?", (key,)).fetchone()
+            if row and row[1] != _checksum(key, row[0]):
+                raise ValueError(f"its record {key!r} is not as it was written")
         return row and json.loads(row[0])
 
     def surrogate(self, key: str) -> bytes | None:

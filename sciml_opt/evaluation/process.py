@@ -16,7 +16,7 @@ from typing import Any
 import psutil
 
 from sciml_opt.errors import RunError
-from sciml_opt.evaluation.command import ending
+from sciml_opt.evaluation.command import ending, pause_if_terminated
 from sciml_opt.evaluation.journal import Call, Outcome
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from sciml_opt.evaluation.process import serve; serve()"
@@ -92,6 +92,7 @@ class ModelProcess:
             seconds, status = time.perf_counter() - start, process.wait()
         finally:
             timer.cancel()
+        pause_if_terminated(status)
         if self._closed:
             raise RunError("The run has ended.")
         reason = (

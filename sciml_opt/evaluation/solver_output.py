@@ -11,7 +11,7 @@ from sciml_opt.problem.schema import OutputTable
 from sciml_opt.tables.cells import is_missing, number
 
 JSON = "outputs.json"
-_AFTER = re.compile(rb"[ \t=:]*(\S{0,100})")
+_AFTER = re.compile(rb"[ \t=:]*(\S{0,101})")
 _FORTRAN = re.compile(rb"(:\s*-?\d+\.\d+)[dD](?=[-+]?\d)")
 
 
@@ -35,7 +35,7 @@ def _matched(path: Path, pattern: str) -> tuple[float | None, str]:
             found = (word and word[1]) or b""
     if found is None:
         return None, f"nothing in {path.name} matches its pattern"
-    text = found[:100].decode(errors="replace").strip()
+    text = found.strip()[:100].decode(errors="replace") + "..." * (len(found.strip()) > 100)
     return _value(text), f"its pattern found {text!r} in {path.name}, which is not a number"
 
 
@@ -56,4 +56,7 @@ def read(folder: Path, patterns: Mapping[str, OutputTable]) -> tuple[dict[str, f
     values = {
         name: _value(str(v).strip()) if isinstance(v, float | str) else None for name, v in content.items()
     }
-    return {name: math.nan if value is None else value for name, value in values.items()}, None
+    return {
+        name.encode(errors="replace").decode(): math.nan if value is None else value
+        for name, value in values.items()
+    }, None

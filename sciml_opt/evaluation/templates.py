@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
+import numpy as np
+
 from sciml_opt.errors import InputError, suggest
 from sciml_opt.problem.problem import Problem
-from sciml_opt.problem.variables import Value
+from sciml_opt.problem.variables import Value, Variable
+from sciml_opt.tables.cells import number
 
 _FIELD = re.compile(rb"\{([\w\x80-\xff]{1,200})(?::([^{}\n]{0,30}))?\}")
 _FORMAT = re.compile(r"(.?[<>^=])?[-+ ]?#?0?\d{0,2}(\.\d{1,2})?[deEfFgGs]?")
@@ -31,10 +34,20 @@ def _shortened(name: str, unused: Iterable[str]) -> bool:
     )
 
 
+def _check_digits(field: bytes, variable: Variable) -> None:
+    """The solver must get the design that is reported."""
+    low, high = variable.reach
+    for value in map(variable.value, variable.nearest(np.linspace(low, high, 38))):
+        text = fill(field, {variable.name: value}).decode().strip()
+        read = None if isinstance(value, str) else number(text)
+        if read is not None and abs(read - float(value)) > 5e-3 * (high - low or abs(high)):
+            raise ValueError(
+                f"it writes {value:.6g} as {text}. Give it more digits, or list the variable's values"
+            )
+
+
 def check(command: Sequence[bytes], decks: Mapping[str, bytes], problem: Problem) -> None:
     """Refuse what looks like a mistyped field, since the solver would get it as it stands."""
-    import numpy as np
-
     example = problem.inputs(np.array([variable.ends[0] for variable in problem.variables]))
     texts = [("model.command", part) for part in command] + [
         (f"model.templates: {name}", d) for name, d in decks.items()
@@ -45,7 +58,8 @@ def check(command: Sequence[bytes], decks: Mapping[str, bytes], problem: Problem
         for f in _FIELD.finditer(text)
     ]
     unused = {name.lower(): name for name in example.keys() - {name for *_, name in fields}}
-    for where, text, field, name in fields:
+    # A deck may hold one field many times.
+    for where, text, field, name in {(own[0], own[2][0]): own for own in fields}.values():
         written = field[0].decode(errors="replace")
         if name not in example:
             if (
@@ -58,7 +72,7 @@ def check(command: Sequence[bytes], decks: Mapping[str, bytes], problem: Problem
         try:
             if not _FORMAT.fullmatch((field[2] or b"").decode()):
                 raise ValueError("use one such as 12.5e")
-            fill(field[0], example)
+            _check_digits(field[0], next(v for v in problem.variables if v.name == name))
         except ValueError as error:
             raise InputError(f"{where}: {written} has a format that does not fit: {error}.") from None
     for name, deck in decks.items():

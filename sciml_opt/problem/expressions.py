@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -114,12 +115,19 @@ def parse_comparisons(text: str, variables: frozenset[str]) -> list[Comparison]:
 def _parse(text: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise InputError(f"An expression has {len(text):,} characters, past the limit of {MAX_LENGTH:,}.")
+    if "#" in re.sub(r"'[^']*'|\"[^\"]*\"", "", text):
+        raise InputError(f"{text!r} cannot be read: # is no part of an expression.")
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(" ".join(text.split()).replace("≤", "<=").replace("≥", ">="), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         lone = "=" in text.replace("<=", "").replace(">=", "").replace("==", "")
-        hint = " Comparisons are written <=, >= and ==." if lone else " Write products with *, as in 2*x."
+        product = bool(re.search(r"\d[a-zA-Z(]|[\w)]\s+[\w(]", text))
+        hint = (
+            " Comparisons are written <=, >= and ==."
+            if lone
+            else " Write products with *, as in 2*x." * product
+        )
         raise InputError(
             f"{text!r} cannot be read: {getattr(error, 'msg', 'it is nested too deeply')}.{hint}"
         ) from None

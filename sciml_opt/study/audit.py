@@ -1,6 +1,8 @@
 """Testing designs that came from elsewhere: a saved surrogate's predictions for them, or a table's own claims."""
 
 import hashlib
+import itertools
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -36,6 +38,9 @@ class Audit(Plain):
             raise InputError(f"{table.place(int(broken[0]))} breaks {text!r}, which needs no call to see.")
         y = self._claimed(table) if surrogate is None else self._predicted(rows.allowed, surrogate)
         distinct = distinct_rows(rows.allowed)
+        claims = np.hstack([rows.allowed, np.nan_to_num(y)])
+        if len(clashes := np.setdiff1d(distinct_rows(claims), distinct)) and surrogate is None:
+            raise InputError(f"{table.place(int(clashes[0]))} repeats a design, but claims other outputs.")
         self.x, self.y = rows.allowed[distinct], y[distinct]
         self.identity = hashlib.sha256(self.x.tobytes() + self.y.tobytes()).hexdigest()
 
@@ -46,6 +51,16 @@ class Audit(Plain):
                 f"{table.source} claims no value to test. Add a column for {self.problem.outputs[0]!r}, or pass a surrogate."
             )
         names = self.problem.outputs
+        used = {table.match(name) for name in (*names, *(v.name for v in self.problem.variables))}
+        for name, column in itertools.product(names, table.names):
+            if (
+                not table.match(name)
+                and column not in used
+                and name.casefold() in re.split(r"[\W_]+", column.casefold())
+            ):
+                raise InputError(
+                    f"{table.source} has no column {name!r}. Rename {column!r} to test it, or remove it."
+                )
         return np.column_stack(
             [
                 table.numbers(n, complete=True) if table.match(n) else np.full(len(table), np.nan)
@@ -76,9 +91,11 @@ class Audit(Plain):
         return y[:, [outputs.index(name.casefold()) for name in problem.outputs]]
 
     def _yardstick(self) -> Yardstick:
-        """1% of each output's range over the table; of its size, where the designs hardly differ in it."""
+        """1% of each output's range over the table; of its size, where the designs hardly differ in it. In a long
+        table, a few wild claims do not widen it."""
         problem, given = self.problem, self.study.certificate.tolerance
-        size, span = np.abs(self.y).max(axis=0), np.ptp(self.y, axis=0)
+        central = np.clip(self.y, *np.quantile(self.y, [0.05, 0.95] if len(self.y) > 20 else [0, 1], axis=0))
+        size, span = np.abs(central).max(axis=0), np.ptp(central, axis=0)
         usual = TOLERANCE * np.where(span > 1e-4 * size, span, size) + 1e-12
         tolerance = np.array([given.get(name, own) for name, own in zip(problem.outputs, usual, strict=True)])
         tolerance[np.isnan(size)] = np.inf

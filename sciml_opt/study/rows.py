@@ -179,6 +179,8 @@ def record(study: Study, journal: Journal, table: Table) -> Told:
             repeats.append((waiting, outcome))
         elif waiting:
             answers[waiting[0]] = outcome
+        elif not study.noisy and _usable(problem, outcome) and (lost := _lost(problem, calls, said)):
+            answers[lost[0]] = outcome  # told as failed before, as the rest of a half-filled sheet is
         elif stray := rows.stray(problem, row):
             raise InputError(f"{stray} Nothing was recorded.")
         elif (
@@ -200,6 +202,8 @@ def record(study: Study, journal: Journal, table: Table) -> Told:
                 answers[free[0]] = outcome
             else:
                 repeats.append((waiting, outcome))
+    if journal.counts[None] + len(new) > MAX_BUDGET:
+        raise InputError(f"A study takes up to {MAX_BUDGET:,} earlier runs. Nothing was recorded.")
     with journal.together():
         journal.store([calls[k] for k in answers], [*answers.values()])
         for variables, outcome in new:
@@ -207,6 +211,10 @@ def record(study: Study, journal: Journal, table: Table) -> Told:
     journal.note([calls[k] for k in answers], [*answers.values()])
     failed = sum(not _usable(problem, outcome) for outcome in (*answers.values(), *(o for _, o in new)))
     return Told(len(answers), len(repeats), len(new), len(asked.intersection(journal.pending)), failed)
+
+
+def _lost(problem: Problem, calls: list[Call], said: dict[int, Outcome | None]) -> list[int]:
+    return [k for k, old in said.items() if calls[k].role != "data" and not _usable(problem, old)]
 
 
 def _usable(problem: Problem, outcome: Outcome | None) -> bool:

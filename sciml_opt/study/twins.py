@@ -20,7 +20,7 @@ def _yardstick(evidence: Evidence, given: dict[str, float]) -> Array:
 
 def disagreement(domain: Domain, evidence: Evidence, given: dict[str, float]) -> str | None:
     """An output that differs between two calls at one point, in words."""
-    calls = evidence[evidence.ok]
+    calls = evidence[evidence.ok & (evidence.roles != "data")]
     if len(calls.x) < 2:
         return None
     gaps, others = KDTree(u := domain.unit(calls.x)).query(u, k=2, distance_upper_bound=10 * _APART)
@@ -36,7 +36,8 @@ def probe(
     """One twin of an earlier call, once the surrogate can explain the calls only by noise."""
     if "probe" in evidence.roles[evidence.ok] or np.sum(evidence.roles == "probe") > 2:
         return []
-    x = evidence.x[evidence.ok][::-1][:30]
+    if not len(x := evidence.x[evidence.ok & (evidence.roles != "data")][::-1][:30]):
+        return []
     yardstick = _yardstick(evidence, given) + 1e-300
     # An optimum leans on its constraints, where even slight noise makes a lucky draw look feasible.
     limited = [any(name in c.names for c in domain.problem.constraints) for name in domain.problem.outputs]

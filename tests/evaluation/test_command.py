@@ -102,6 +102,7 @@ def test_a_deck_keeps_every_digit(value):
         ({"command": ["no-such-solver"]}, "no-such-solver"),
         ({"command": ["echo", "--x={X}"]}, "Did you mean 'x'"),
         ({"command": ["echo", "{x:d}"]}, "format"),
+        ({"command": ["echo", "{x:.1f}"]}, "more digits"),
         ({"command": ["echo"], "templates": ["nothing.in"]}, "nothing.in"),
         ({"command": ["echo"], "outputs": {"Y": "y"}}, "'y'"),
         ({"command": ["echo"], "outputs": {"y": "("}}, "regular expression"),
@@ -157,3 +158,15 @@ def test_a_python_model_can_use_multiprocessing(call):
         "        return {'y': pool.apply(twice, [x])}"
     )
     assert call(script, model={"python": "solver.py:f"}, timeout=60)[0].outputs == {"y": 2 * POINT["x"]}
+
+
+def test_the_fingerprint_covers_what_a_script_imports(tmp_path):
+    (tmp_path / "solver.py").write_text("import physics")
+    study = so.Study(
+        {"command": [sys.executable, "solver.py"]}, VARIABLES, minimize="y", budget=9, folder=tmp_path
+    )
+    found = set()
+    for text in ("G = 9.8", "G = 1.6"):
+        (tmp_path / "physics.py").write_text(text)
+        found.add(load_model(study).fingerprint)
+    assert len(found) == 2

@@ -145,3 +145,66 @@ def test_rows_rounded_until_they_look_alike_still_end_the_study(tmp_path):
         x = round(points[0]["x"], 2)
         assert so.tell(study, [{"x": f"{x:.2f}", "y": round((x - 0.3) ** 2, 2)}], tmp_path).answered == 1
     assert not points
+
+
+def dish(x1, x2):
+    return {"y": (x1 - 0.3) ** 2 + (x2 - 0.6) ** 2}
+
+
+GRID = [{"x1": a / 4, "x2": b / 4} | dish(a / 4, b / 4) for a in range(5) for b in range(5)]
+
+
+def test_results_typed_into_next_runs_are_never_erased(tmp_path, square):
+    study = square(None, minimize="y", budget=300, data=GRID)
+    so.run(study, tmp_path)
+    so.run(study, tmp_path)
+    header, first, *_ = (tmp_path / "next_runs.csv").read_text().splitlines()
+    (tmp_path / "next_runs.csv").write_text(filled := f"{header},y\n{first},7\n")
+    so.run(study, tmp_path)
+    assert [path.read_text() for path in tmp_path.glob("next_runs.edited*")] == [filled]
+
+
+def test_a_table_is_not_overwritten_by_the_results(tmp_path, square):
+    (tmp_path / "calls.csv").write_text("x1,x2,y\n0,0,1\n")
+    with pytest.raises(so.InputError, match="overwritten"):
+        so.run(square(dish, minimize="y", budget=9, data=tmp_path / "calls.csv"), tmp_path)
+
+
+def test_a_value_replaces_the_blank_that_was_told_before(tmp_path, square):
+    study = square(None, minimize="y", budget=30)
+    points = so.ask(study, tmp_path, 4)
+    assert (
+        so.tell(study, [p | (dish(**p) if k else {"y": None}) for k, p in enumerate(points)], tmp_path).failed
+        == 1
+    )
+    told = so.tell(study, [p | dish(**p) for p in points], tmp_path)
+    assert (told.answered, told.repeated, told.unasked) == (1, 3, 0)
+    assert so.tell(study, [p | dish(**p) for p in points], tmp_path).repeated == 4
+
+
+def test_a_wild_row_is_not_taken_for_a_noisy_model(tmp_path, square):
+    rows = [*GRID[:-1], GRID[-1] | {"y": -0.5}]
+    result = so.run(square(dish, minimize="y", budget=130, data=rows), tmp_path)
+    assert result.stopped != "noise" and result.designs[0].outputs == dish(**result.designs[0].variables)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([{"x1": 0.3, "x2": 0.6, "c": 0, "y_pred": 77}], "Rename 'y_pred'"),
+        ([{"x1": 0.3, "x2": 0.6, "y": 0}, {"x1": 0.3, "x2": 0.6, "y": 50}], "other outputs"),
+    ],
+)
+def test_claims_that_would_go_untested_are_refused(tmp_path, square, rows, message):
+    study = square(lambda x1, x2: dish(x1, x2) | {"c": 0}, minimize="y", subject_to="c <= 1", budget=9)
+    with pytest.raises(so.InputError, match=message):
+        so.certify_designs(study, rows, tmp_path)
+
+
+def test_a_damaged_digit_in_the_journal_is_noticed(tmp_path, square):
+    study = square(None, minimize="y", budget=30)
+    so.tell(study, [{"x1": 0, "x2": 0, "y": 1234.5}], tmp_path)
+    journal = tmp_path / "journal.sqlite"
+    journal.write_bytes(journal.read_bytes().replace(b"1234.5", b"1234.6"))
+    with pytest.raises(so.RunError, match="damaged"):
+        so.ask(study, tmp_path)

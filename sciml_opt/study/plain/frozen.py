@@ -197,4 +197,11 @@ class FrozenFront(Frozen):
     def notes(self, evidence: Evidence, schedule: Schedule) -> list[str]:
         small = 1 < len(self.designs) < 0.9 * FRONT_SIZE and schedule.allowance < 10 and not self.whole
         passed = self.certificate(evidence, 0, 0, 0).passed
+        unclaimed = [
+            n
+            for n, size in zip(self.yardstick.names, self.yardstick.tolerance, strict=True)
+            if size == np.inf
+        ]
+        if self.whole and unclaimed:
+            return [f"The table claims no value of {', '.join(unclaimed)}, so none was tested."]
         return ["The front was kept small so that the budget could certify it."] * (small and passed)
