@@ -151,11 +151,11 @@ def dish(x1, x2):
     return {"y": (x1 - 0.3) ** 2 + (x2 - 0.6) ** 2}
 
 
-GRID = [{"x1": a / 4, "x2": b / 4} | dish(a / 4, b / 4) for a in range(5) for b in range(5)]
+RUNS = [{"x1": a / 4, "x2": b / 4} | dish(a / 4, b / 4) for a in range(5) for b in range(5)]
 
 
 def test_results_typed_into_next_runs_are_never_erased(tmp_path, square):
-    study = square(None, minimize="y", budget=300, data=GRID)
+    study = square(None, minimize="y", budget=300, data=RUNS)
     so.run(study, tmp_path)
     so.run(study, tmp_path)
     header, first, *_ = (tmp_path / "next_runs.csv").read_text().splitlines()
@@ -183,7 +183,7 @@ def test_a_value_replaces_the_blank_that_was_told_before(tmp_path, square):
 
 
 def test_a_wild_row_is_not_taken_for_a_noisy_model(tmp_path, square):
-    rows = [*GRID[:-1], GRID[-1] | {"y": -0.5}]
+    rows = [*RUNS[:-1], RUNS[-1] | {"y": -0.5}]
     result = so.run(square(dish, minimize="y", budget=130, data=rows), tmp_path)
     assert result.stopped != "noise" and result.designs[0].outputs == dish(**result.designs[0].variables)
 
