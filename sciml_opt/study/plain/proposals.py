@@ -1,5 +1,7 @@
 """Where the search calls next: to improve the best designs, or to refine the surrogate round them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sciml_opt.arrays import Array, distinct_rows
@@ -18,6 +20,8 @@ from sciml_opt.study.strategy import Proposal, Step
 _NEGLIGIBLE = (2e-5, 4e-3)
 # Fresh points in a row that must land near their prediction before a certificate round opens.
 _STREAK = 6
+# Half the exploring calls go where a gain is likeliest if the errors are this many times what the surrogate thinks.
+_SCEPTIC = 8
 
 
 class Proposer(Step):
@@ -101,8 +105,19 @@ class Proposer(Step):
         gain = self.criterion.front.min(initial=np.inf) - objectives(evidence, front)[0, 0]
         return [Proposal(front.x[0], "best")] if gain > 1e-7 * self.survey.yardstick.reach[0] else []
 
+    def _sidesteps(self) -> Array:
+        """Best designs with one variable drawn afresh. A broken front tends to go on along such a line."""
+        x = self.anywhere[-300:] if len(self.best) else self.anywhere[:0]
+        rows = np.arange(len(x))
+        x = np.where(
+            rows[:, None] % x.shape[1] == np.arange(x.shape[1]),
+            x,
+            self.best[rows * len(self.best) // max(len(x), 1)],
+        )
+        return x[self.domain.allowed(x) & ~among(x, self.evidence.x)]
+
     def batch(self, size: int, pending: Array, refine: float) -> list[Proposal]:
-        parts = (pending, self.near, self.hopeful, self.anywhere[:300])
+        parts = (pending, self.near, self.hopeful, self.anywhere[:300], self._sidesteps())
         pool = Pool(self.survey.belief, np.vstack(parts))
         near = np.repeat(np.arange(len(parts)), [len(x) for x in parts]) == 1
         tolerance = self.survey.yardstick.tolerance[: pool.std.shape[1]]
@@ -113,7 +128,7 @@ class Proposer(Step):
             gaps.fill(row)
 
         criterion, chosen = self.criterion, []
-        refined = int(np.sum(self.evidence.roles == "refine"))
+        refined, explored = (int(np.sum(self.evidence.roles == role)) for role in ("refine", "explore"))
         best = among(pool.x, self.best)
         for i in len(self.evidence.x) + len(pending) + np.arange(size):
             look = pool.look
@@ -122,6 +137,8 @@ class Proposer(Step):
             # The choices in order of preference. A surrogate can be sure and wrong, so most refinements,
             # and once all is calm one call in seven, go by something other than its own doubts.
             unexplored = np.where(look.clearance >= WORTH_TRYING, gaps.distance, -np.inf)
+            if calm and explored % 2 == 0:
+                unexplored = criterion(replace(look, share=_SCEPTIC * look.share))
             choices = [("improve", score), ("explore", unexplored)]
             if calm and (refine or i % 2):
                 choices.reverse()
@@ -134,6 +151,7 @@ class Proposer(Step):
             if not picks:
                 break
             role, row = picks[0]
+            explored += role == "explore"
             if (look.g[row] <= 0).all():
                 criterion = criterion.including(look.f[row])
             pool.take(row)

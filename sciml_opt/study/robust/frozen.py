@@ -20,6 +20,8 @@ from sciml_opt.study.schedule import Schedule
 from sciml_opt.study.strategy import Frozen, Proposal
 
 SETS = {"scatter": "scatter", "box": "tolerance box", "both": "scatter across the tolerance box"}
+# Two rules, or a few draws, can agree by chance. No interval claims to be finer than this share of its scale.
+_FINEST = 2e-5
 _ASSUMPTIONS = {
     "scatter": "The intervals on moments assume that the model hides no error larger than those sampled, in the tails too.",
     "box": "The intervals on worst cases assume that the error nowhere in the box exceeds twice the largest seen.",
@@ -80,7 +82,9 @@ class FrozenMoments(Frozen):
         for kind in problem.kinds:
             points, weights = _sample(survey, kind, plan.draws, int(share * trial.EXTRA[kind]), rng)
             samples[kind] = Sample(plan, points, surrogate.mean(points), weights)
-        slack = np.abs(values - rough(x)) + survey.untested(x)
+        slack = (
+            np.abs(values - rough(x)) + survey.untested(x) + _FINEST * np.nan_to_num(forecast.sizes, posinf=0)
+        )
         return cls(x, values, slack, forecast.tolerance, forecast.leeway, inside, samples)
 
     @property
