@@ -169,6 +169,10 @@ class Survey:
             not len(self.best) and margin.any()
         ):  # the margin of the last design may be wider than another needs
             self._swarm(np.vstack([start, anywhere]), np.minimum(margin, 0), evaluations, rng, earlier)
+        if not len(self.best) and self.final and self.certifying:
+            # A feasible design that may not pass is worth more than none.
+            self.certifying = 0.7 * (self.certifying > 0.7)
+            self.explore(start, anywhere, evaluations, rng)
 
     def _swarm(
         self, start: Array, margin: Array, evaluations: int, rng: np.random.Generator, earlier: Array
