@@ -17,7 +17,7 @@ from sciml_opt.study.plain.frozen import FrozenFront, Sample
 from sciml_opt.study.plain.strategy import Plain
 from sciml_opt.study.plain.survey import Designs
 from sciml_opt.study.plain.yardstick import TOLERANCE, Yardstick
-from sciml_opt.study.rows import Rows
+from sciml_opt.study.rows import Rows, spare_columns
 from sciml_opt.study.schedule import Schedule
 from sciml_opt.surrogates.surrogate import Surrogate
 from sciml_opt.tables.table import Table
@@ -51,13 +51,8 @@ class Audit(Plain):
                 f"{table.source} claims no value to test. Add a column for {self.problem.outputs[0]!r}, or pass a surrogate."
             )
         names = self.problem.outputs
-        used = {table.match(name) for name in (*names, *(v.name for v in self.problem.variables))}
-        for name, column in itertools.product(names, table.names):
-            if (
-                not table.match(name)
-                and column not in used
-                and name.casefold() in re.split(r"[\W_]+", column.casefold())
-            ):
+        for name, column in itertools.product(names, spare_columns(self.problem, table)):
+            if not table.match(name) and name.casefold() in re.split(r"[\W_]+", column.casefold()):
                 raise InputError(
                     f"{table.source} has no column {name!r}. Rename {column!r} to test it, or remove it."
                 )

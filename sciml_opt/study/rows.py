@@ -29,6 +29,12 @@ def table_for(problem: Problem, given: object) -> Table:
     return table
 
 
+def spare_columns(problem: Problem, table: Table) -> list[str]:
+    """Those that are no variable, and no output of the goal."""
+    used = {table.match(name) for name in (*problem.outputs, *(v.name for v in problem.variables))}
+    return [name for name in table.names if name not in used]
+
+
 def _column(table: Table, variable: Variable) -> tuple[Array, Array]:
     """Codes, and how far rounding may have moved each."""
     if variable.fixed and not variable.uncertain and table.match(variable.name) is None:
@@ -76,8 +82,7 @@ class Rows:
         """Other columns of numbers are kept as well, for a later goal."""
         table = self.table
         columns = {name: table.numbers(name) for name in problem.outputs}
-        taken = {table.match(name) for name in (*problem.outputs, *(v.name for v in problem.variables))}
-        for name in (name for name in table.names if name not in taken and table.is_numeric(name)):
+        for name in filter(table.is_numeric, spare_columns(problem, table)):
             try:
                 columns[name] = table.numbers(name)
             except InputError:
@@ -105,8 +110,7 @@ def earlier_runs(study: Study) -> list[Call]:
         log.warning(
             "%d row(s) of the table are left out. %s", sum(map(bool, strays)), next(filter(None, strays))
         )
-    used = {rows.table.match(name) for name in (*problem.outputs, *(v.name for v in problem.variables))}
-    if unused := [name for name in rows.table.names if name not in used]:
+    if unused := spare_columns(problem, rows.table):
         log.warning(
             "The study does not use the table's column(s) %s. Any input among them should be a variable.",
             ", ".join(unused),
