@@ -18,7 +18,7 @@ from sciml_opt.problem.variables import Value
 from sciml_opt.report.folder import clear_results, protect, write_folder
 from sciml_opt.report.progress import progress_display
 from sciml_opt.sampling.designs import MAX_ROWS
-from sciml_opt.study.identity import adopt
+from sciml_opt.study.identity import adopt, refuse_a_search
 from sciml_opt.study.result import Result
 from sciml_opt.study.rows import Rows, Told, earlier_runs, record, sync, table_for
 from sciml_opt.study.runner import JOURNAL, claimed, drive
@@ -43,13 +43,15 @@ def as_study(study: Given) -> Study:
 
 @contextlib.contextmanager
 def _opened(
-    study: Study, out: Folder, fingerprint: str | None = None, same_model: bool = False
+    study: Study, out: Folder, fingerprint: str | None = None, same_model: bool = False, searches: bool = True
 ) -> Iterator[Journal]:
     if not isinstance(out, str | PathLike):
         raise InputError(f"out must be the path of a folder, not {out!r}: every call is saved there.")
     protect(study.data, Path(out))
     earlier = earlier_runs(study)
     with claimed(Path(out).absolute()) as journal:
+        if not searches:
+            refuse_a_search(journal)
         adopt(journal, study, fingerprint, same_model)
         sync(journal, earlier)
         yield journal
@@ -72,7 +74,7 @@ def _run(
     model = load_model(study)
     with progress_display(study.run.budget, progress) as show:
         chosen, stale = strategy(), True
-        with _opened(study, out, model.fingerprint, same_model) as journal:
+        with _opened(study, out, model.fingerprint, same_model, chosen is None) as journal:
 
             def watch(call: Call, done: int, failed: int) -> None:
                 nonlocal stale

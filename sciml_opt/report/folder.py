@@ -1,5 +1,6 @@
 """The files that a finished study leaves beside its journal."""
 
+import csv
 import itertools
 import logging
 from os import PathLike
@@ -45,9 +46,11 @@ def _withdraw_runs(folder: Path, study: Study) -> None:
     """A sheet that its user has added to is set aside, as it may hold results that were never told."""
     if not (sheet := folder / _RUNS).exists():
         return
-    header = to_csv([variable.name for variable in study.problem.variables], []).encode().splitlines()
-    lines = sheet.read_bytes().splitlines()
-    if lines[:1] == header and all(line.count(b",") <= header[0].count(b",") for line in lines):
+    names = [variable.name for variable in study.problem.variables]
+    text = sheet.read_bytes().decode(errors="replace")
+    if text.startswith(to_csv(names, [])) and all(
+        len(row) <= len(names) for row in csv.reader(text.splitlines())
+    ):
         sheet.unlink()
         return
     kept = next(p for k in itertools.count(1) if not (p := folder / f"next_runs.edited-{k}.csv").exists())

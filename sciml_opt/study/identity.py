@@ -31,6 +31,15 @@ def settings(study: Study) -> Any:
     )
 
 
+def refuse_a_search(journal: Journal) -> None:
+    """For a test of given designs, before anything is written."""
+    progress = journal.get("progress")
+    if progress and progress["step"] and not progress["settings"]["designs"]:
+        raise InputError(
+            f"{journal.path.parent} holds a search, whose result would be lost. Certify into another folder."
+        )
+
+
 def adopt(journal: Journal, study: Study, fingerprint: str | None, same_model: bool) -> None:
     """Record the study in a new journal, or raise if the journal holds another study's results.
 

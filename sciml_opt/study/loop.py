@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from sciml_opt.arrays import Array
-from sciml_opt.errors import InputError
 from sciml_opt.evaluation.journal import Call, Journal, Outcome
 from sciml_opt.problem.study import Study
 from sciml_opt.study import identity, twins
@@ -72,10 +71,6 @@ class Loop:
         stored = journal.get("progress")
         self.progress = Progress(**stored) if stored else Progress(settings)
         if self.progress.settings != settings and not journal.reading:
-            if self.progress.step and settings["designs"] and not self.progress.settings["designs"]:
-                raise InputError(
-                    f"{journal.path.parent} holds a search, whose result would be lost. Certify into another folder."
-                )
             changed = ", ".join(key for key in settings if settings[key] != self.progress.settings.get(key))
             log.warning("Changed since the last run: %s. Its calls are reused; its result is not.", changed)
             rounds = [{"verdict": "abandoned"} | entry for entry in self.progress.rounds]

@@ -208,3 +208,19 @@ def test_a_damaged_digit_in_the_journal_is_noticed(tmp_path, square):
     journal.write_bytes(journal.read_bytes().replace(b"1234.5", b"1234.6"))
     with pytest.raises(so.RunError, match="damaged"):
         so.ask(study, tmp_path)
+
+
+def test_certifying_into_a_search_s_folder_changes_nothing_there(tmp_path, square):
+    before = so.run(square(dish, minimize="y", budget=12), tmp_path)
+    with pytest.raises(so.InputError, match="holds a search"):
+        so.certify_designs(square(dish, maximize="y", budget=12), RUNS[:1], tmp_path)
+    assert so.result(tmp_path).designs == before.designs
+
+
+def test_a_comma_in_a_category_is_no_edit_of_next_runs(tmp_path):
+    metals = ["Al, cast", "Al, rolled"]
+    rows = [{"x": k / 7, "metal": metals[k % 2], "y": (k / 7 - 0.3) ** 2 + k % 2} for k in range(8)]
+    variables = {"x": {"bounds": [0, 1]}, "metal": {"values": metals}}
+    for _ in range(2):
+        so.run(so.Study(None, variables, minimize="y", budget=300, data=rows), tmp_path)
+    assert [path.name for path in tmp_path.glob("next_runs*")] == ["next_runs.csv"]
